@@ -2237,3 +2237,700 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: commentclusters.graff.dev
+spec:
+  group: graff.dev
+  names:
+    categories:
+    - graff
+    kind: CommentCluster
+    plural: commentclusters
+    shortNames:
+    - ccl
+    singular: commentcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .status.store.engine
+      name: Store
+      type: string
+    - jsonPath: .status.rollout.phase
+      name: Rollout
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'A site''s comment service: one pod on SQLite, or an API with workers on a database, RabbitMQ and Redis.'
+        properties:
+          spec:
+            description: Nested comments with live notifications.
+            properties:
+              allowEmptyStore:
+                description: Serve from an empty store although the site has held comments. Remove it afterwards.
+                type: boolean
+              allowedOrigins:
+                description: 'Origins, such as https://news.example, whose pages may use the API and the widget. Default: none.'
+                items:
+                  maxLength: 300
+                  type: string
+                maxItems: 256
+                type: array
+              auth:
+                properties:
+                  oidc:
+                    properties:
+                      audience:
+                        description: What an access token's aud must hold.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      clientId:
+                        description: A public client, by which the widget logs readers in.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      introspection:
+                        description: A Secret with client-id and client-secret. With it, a revoked token can't edit, delete or moderate.
+                        properties:
+                          secretRef:
+                            properties:
+                              name:
+                                description: A Secret in this namespace.
+                                maxLength: 253
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the name of a Secret in this namespace
+                                  rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - secretRef
+                        type: object
+                      issuer:
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http:// or https:// URL without credentials
+                          rule: self.matches('^https?://[^ /@]+(/[^ ]*)?$')
+                      moderatorRole:
+                        default: moderator
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      rolesClaim:
+                        default: roles
+                        description: The claim that lists roles, such as realm_access.roles.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - audience
+                    - issuer
+                    type: object
+                  signedTokens:
+                    description: 'The secret of HS256 JWTs that the site signs, with sub, name, exp, and roles: [moderator] for moderators.'
+                    properties:
+                      secretKeyRef:
+                        properties:
+                          key:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret in this namespace
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: needs either signedTokens or oidc
+                  rule: has(self.signedTokens) != has(self.oidc)
+              backup:
+                properties:
+                  keep:
+                    default: 14
+                    description: Older backups than so many are deleted.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  schedule:
+                    description: As in cron, in UTC. The first backup is made at once.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  storage:
+                    description: s3://KEY:SECRET@BUCKET/PREFIX?region=R&endpoint=URL
+                    properties:
+                      secretKeyRef:
+                        properties:
+                          key:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret in this namespace
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                required:
+                - schedule
+                - storage
+                type: object
+              bus:
+                description: 'An amqp:// or amqps:// URL of RabbitMQ. Default: messages stay in the process.'
+                properties:
+                  secretKeyRef:
+                    properties:
+                      key:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Secret in this namespace
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
+              caBundle:
+                description: Certificates in PEM, trusted beside the public roots for the issuer, the bus, webhooks and push services.
+                maxLength: 32768
+                type: string
+              claim:
+                default:
+                  size: 10Gi
+                description: The claim, unless there is a database. It outlives the resource.
+                properties:
+                  size:
+                    default: 10Gi
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi
+                      rule: self.matches('^[1-9][0-9]*(Mi|Gi|Ti)$')
+                  storageClassName:
+                    description: 'Default: the cluster''s default class.'
+                    maxLength: 253
+                    type: string
+                type: object
+              database:
+                description: 'A postgres://, mysql:// or neo4j:// URL. Default: SQLite on the claim.'
+                properties:
+                  secretKeyRef:
+                    properties:
+                      key:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Secret in this namespace
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
+              expose:
+                description: Makes an Ingress, or with `gateway` an HTTPRoute.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: For the Ingress or the HTTPRoute.
+                    maxProperties: 32
+                    type: object
+                  apisix:
+                    description: For a route that APISIX serves.
+                    properties:
+                      requestsPerMinute:
+                        description: From one address, reads too. APISIX answers further ones with 429.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - requestsPerMinute
+                    type: object
+                  gateway:
+                    properties:
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: 'Default: this one.'
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      sectionName:
+                        description: 'One listener. Default: all that fit.'
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  host:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a host name in lower case, without scheme or port
+                      rule: self.matches('^([*][.])?[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  ingressClassName:
+                    description: 'Default: the cluster''s default class.'
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  tls:
+                    properties:
+                      secretName:
+                        description: A kubernetes.io/tls Secret in this namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                required:
+                - host
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .gateway
+                  message: 'excludes ingressClassName and tls: a Gateway''s listener holds its own certificate'
+                  rule: '!has(self.gateway) || !(has(self.ingressClassName) || has(self.tls))'
+              hotCache:
+                default:
+                  threshold: 100
+                  ttl: 30s
+                  window: 60s
+                properties:
+                  threshold:
+                    default: 100
+                    description: A page that a pod serves more often than this in one window is kept in its memory.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  ttl:
+                    default: 30s
+                    description: How long it stays hot without a reader, and is served while the store is down. 0s turns the cache off.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 250ms, 2m or 1h30m
+                      rule: self.matches('^([0-9]{1,7}([.][0-9]{1,3})?(ms|s|m|h))+$')
+                  window:
+                    default: 60s
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 250ms, 2m or 1h30m
+                      rule: self.matches('^([0-9]{1,7}([.][0-9]{1,3})?(ms|s|m|h))+$')
+                type: object
+              moderation:
+                properties:
+                  blockedWords:
+                    description: A comment with one of these words or phrases is refused. A * at either end stands for any letters.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 4000
+                    type: array
+                  check:
+                    description: Is asked about each comment before readers see it.
+                    properties:
+                      secretKeyRef:
+                        description: What calls are signed with.
+                        properties:
+                          key:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret in this namespace
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                      timeout:
+                        default: 5s
+                        description: Without a verdict by then, the comment goes to the moderators' queue. Up to 30s.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 250ms, 2m or 1h30m
+                          rule: self.matches('^([0-9]{1,7}([.][0-9]{1,3})?(ms|s|m|h))+$')
+                      url:
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http:// or https:// URL without credentials
+                          rule: self.matches('^https?://[^ /@]+(/[^ ]*)?$')
+                    required:
+                    - secretKeyRef
+                    - url
+                    type: object
+                  heldWords:
+                    description: A comment with one of these is held for a moderator.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 4000
+                    type: array
+                  holdAfterReports:
+                    description: 'Hold a comment that so many users have reported. Default: it stays until a moderator decides.'
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  preModeration:
+                    description: Hold every comment for a moderator.
+                    type: boolean
+                type: object
+              notifier:
+                properties:
+                  autoscaling:
+                    description: Through KEDA.
+                    properties:
+                      maxReplicas:
+                        default: 10
+                        format: int32
+                        maximum: 100.0
+                        minimum: 1.0
+                        type: integer
+                      queueLength:
+                        default: 100
+                        description: Waiting messages for each pod.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                type: object
+              push:
+                properties:
+                  contact:
+                    description: 'Where push services can reach the site''s team. Default: the first allowed origin.'
+                    maxLength: 300
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a mailto: or https:// URL'
+                      rule: self.startsWith('mailto:') || self.startsWith('https://')
+                  hosts:
+                    description: Web Push services beside those of the major browsers, such as push.example:8443 or *.push.example.
+                    items:
+                      maxLength: 260
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                  relay:
+                    description: Gets each notification for an app's device.
+                    properties:
+                      secretKeyRef:
+                        description: What calls are signed with.
+                        properties:
+                          key:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret in this namespace
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                      url:
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http:// or https:// URL without credentials
+                          rule: self.matches('^https?://[^ /@]+(/[^ ]*)?$')
+                    required:
+                    - secretKeyRef
+                    - url
+                    type: object
+                type: object
+              rateLimit:
+                default:
+                  writesPerMinute: 30
+                properties:
+                  writesPerMinute:
+                    default: 30
+                    description: For each user. An address may write ten times that. Reads are free.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                type: object
+              readOnly:
+                description: Refuse every write, as while the site moves to another store.
+                type: boolean
+              redis:
+                description: A redis:// or rediss:// URL.
+                properties:
+                  secretKeyRef:
+                    properties:
+                      key:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Secret in this namespace
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
+              replicas:
+                default: 1
+                description: Pods of the API.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                type: integer
+              restoreFrom:
+                description: Imports a backup before a new site serves. It does nothing to a site that has held comments.
+                properties:
+                  path:
+                    description: 'A backup''s path, or NAMESPACE.NAME for that site''s newest. Default: this site''s, else the only site''s.'
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  storage:
+                    description: As in backup.storage.
+                    properties:
+                      secretKeyRef:
+                        properties:
+                          key:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret in this namespace
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                required:
+                - storage
+                type: object
+              trustedProxies:
+                description: Networks, such as 203.0.113.0/24, whose X-Forwarded-For is believed, beside private ones.
+                items:
+                  maxLength: 43
+                  type: string
+                maxItems: 256
+                type: array
+            required:
+            - auth
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .replicas
+              message: more than one needs database, bus and redis
+              rule: self.replicas == 1 || (has(self.database) && has(self.bus) && has(self.redis))
+            - fieldPath: .notifier.autoscaling
+              message: needs database, bus and redis, without which the notifier has no pod of its own
+              rule: '!has(self.notifier) || !has(self.notifier.autoscaling) || (has(self.database) && has(self.bus) && has(self.redis))'
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              backup:
+                description: The last backup that succeeded.
+                properties:
+                  bytes:
+                    format: int64
+                    type: integer
+                  lastSuccessTime:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  path:
+                    description: What restoreFrom.path takes.
+                    type: string
+                required:
+                - bytes
+                - lastSuccessTime
+                - path
+                type: object
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              ledger:
+                description: The operator's own record, from which another leader carries on. Its format is private.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes; -1 until there is one.
+                format: int64
+                type: integer
+              rollout:
+                description: The release of the API's pods. The workers follow it.
+                properties:
+                  message:
+                    description: The evidence, or what is still missing.
+                    type: string
+                  phase:
+                    enum:
+                    - Progressing
+                    - Paused
+                    - Stable
+                    - RolledBack
+                    type: string
+                  reason:
+                    type: string
+                  revision:
+                    description: The revision that the spec asks for. Decisions name it.
+                    type: string
+                  stableRevision:
+                    description: The revision that the stable pods run, or are changing to.
+                    type: string
+                  verdict:
+                    description: The verdict on `revision`, if it had a canary.
+                    enum:
+                    - Pass
+                    - Fail
+                    - Inconclusive
+                    type: string
+                required:
+                - message
+                - phase
+                - reason
+                - revision
+                - stableRevision
+                type: object
+              store:
+                description: The one that is served from.
+                properties:
+                  engine:
+                    type: string
+                  holdsData:
+                    description: It has held a discussion, so an empty store is refused in its place.
+                    type: boolean
+                  id:
+                    description: Random, and kept in the store.
+                    type: string
+                required:
+                - engine
+                - holdsData
+                - id
+                type: object
+              url:
+                type: string
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: CommentCluster
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must suit a Service: up to 63 of a-z, 0-9 and -, starting with a letter'
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -5,6 +5,7 @@ mod bundles;
 mod check;
 mod cli;
 mod cluster;
+mod comments;
 mod messaging;
 mod proxy;
 mod sync;

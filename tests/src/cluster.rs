@@ -167,6 +167,33 @@ impl Site {
         self.try_kubectl(&["apply", "-f", "-"], &object.to_string()).await.unwrap();
     }
 
+    /// Another project's kinds without their schemas, or its own CRDs from the folder that `variable` names.
+    pub async fn install_kinds(&self, variable: &str, group: &str, versions: &[&str], kinds: &str) {
+        let folder = std::env::var(variable).ok();
+        if let Some(folder) = &folder {
+            self.kubectl(&["apply", "--server-side", "-f", folder]).await;
+        }
+        for kind in kinds.split(' ').filter(|_| folder.is_none()) {
+            let plural =
+                ApiResource::from_gvk(&GroupVersionKind::gvk(group, versions[0], kind)).plural;
+            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let version = |name| json!({"name": name, "served": true, "storage": name == &versions[0], "schema": schema, "subresources": {"status": {}}});
+            self.put(json!({
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
+                "spec": {
+                    "group": group,
+                    "names": {"kind": kind, "plural": plural},
+                    "scope": if kind == "GatewayClass" { "Cluster" } else { "Namespaced" },
+                    "versions": versions.iter().map(version).collect::<Vec<_>>(),
+                },
+            }))
+            .await;
+        }
+        self.kubectl(&["wait", "crd", "--all", "--for=condition=Established"]).await;
+    }
+
     /// Changes the resource's spec by a merge patch, and applies all of it.
     pub async fn apply(&mut self, patch: Value) {
         self.spec = merged(self.spec.take(), patch);
@@ -192,7 +219,7 @@ impl Site {
 
     fn api(&self, kind: &str) -> Api<DynamicObject> {
         let (group, version, namespace) = match kind {
-            "GraffSwitch" | "BundleRelease" | "BundleServer" => {
+            "GraffSwitch" | "BundleRelease" | "BundleServer" | "CommentCluster" => {
                 ("graff.dev", "v1alpha1", &*self.namespace)
             }
             "Deployment" => ("apps", "v1", &*self.namespace),

@@ -3,6 +3,7 @@
 pub mod bundles;
 pub mod client;
 pub mod cluster;
+pub mod comments;
 pub mod load;
 pub mod local;
 pub mod messaging;
@@ -39,6 +40,17 @@ pub fn tool(package: &str, program: &str) -> tokio::process::Command {
     let mut command = tokio::process::Command::new(repository("tests/lab/tool"));
     command.args([package, program]).kill_on_drop(true);
     command
+}
+
+/// Plays a script of `tests/devices` in Chromium.
+pub async fn in_browser(script: &str, settings: serde_json::Value) {
+    let played = cluster::run(
+        repository("tests/devices/run").to_str().unwrap(),
+        &[script, &settings.to_string()],
+        "",
+    )
+    .await;
+    played.unwrap_or_else(|error| panic!("{error}"));
 }
 
 /// An address on `host` that nothing listens on. Its port is below those of outgoing connections.

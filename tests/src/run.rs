@@ -19,7 +19,8 @@ impl Process {
     /// The most memory that it has held, in MiB.
     pub fn peak_memory(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        // A process that has just ended has none.
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 
@@ -103,13 +104,13 @@ impl Run {
 
     /// `kill -9`, and a new start on the same state.
     pub async fn crash_and_restart(&mut self) {
+        self.restart_with(Command::new(binary("graff"))).await;
+    }
+
+    pub async fn restart_with(&mut self, command: Command) {
         self.process.kill();
-        self.process = Self::spawn(
-            Command::new(binary("graff")),
-            &self.folder,
-            (self.address.ip(), 0).into(),
-            &self.options,
-        );
+        self.process =
+            Self::spawn(command, &self.folder, (self.address.ip(), 0).into(), &self.options);
         self.find_addresses().await;
     }
 

@@ -1,12 +1,13 @@
-//! Real databases, RabbitMQ, Redis, S3, an OCI registry and Prometheus, through `tests/lab/service`.
+//! Real databases, RabbitMQ, Redis, S3, Keycloak, an OCI registry and Prometheus, through `tests/lab/service`.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::sync::Mutex;
+use tokio::sync::OnceCell;
 
 use crate::cluster::run;
 use crate::wait::until;
@@ -42,12 +43,10 @@ impl Service {
 
     /// The address of the one on loopback that all tests of this process share.
     pub async fn shared(name: &'static str) -> SocketAddr {
-        static ALL: LazyLock<Mutex<HashMap<&str, Service>>> = LazyLock::new(Mutex::default);
-        let mut all = ALL.lock().await;
-        if !all.contains_key(name) {
-            all.insert(name, Self::start(name, Ipv4Addr::LOCALHOST.into(), &[]).await);
-        }
-        all[name].address
+        static ALL: LazyLock<Mutex<HashMap<&str, Arc<OnceCell<Service>>>>> =
+            LazyLock::new(Mutex::default);
+        let one = ALL.lock().entry(name).or_default().clone();
+        one.get_or_init(|| Self::start(name, Ipv4Addr::LOCALHOST.into(), &[])).await.address
     }
 
     /// `kill -9`. Its data stays.

@@ -9,7 +9,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [graff.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [graffswitches, bundlereleases, bundleservers]}
+      - {apiGroups: [graff.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [graffswitches, bundlereleases, bundleservers, commentclusters]}
   variables:
     - name: writesWorkload
       expression: >-
@@ -20,6 +20,7 @@ spec:
       expression: >-
         oldObject != null && oldObject.spec == object.spec ? ''
         : has(object.spec.probes) && object.spec.probes.exists(probe, has(probe.headersFrom)) ? 'probes.headersFrom'
+        : has(object.spec.auth) ? 'auth'
         : has(object.spec.sync) ? 'sync'
         : has(object.spec.artifact) && has(object.spec.artifact.credentials) ? 'artifact.credentials'
         : has(object.spec.expo) && has(object.spec.expo.signingKey) ? 'expo.signingKey'

@@ -7,13 +7,15 @@ metadata:
   labels: {{- include "graff.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [graff.dev], resources: [graffswitches], verbs: [list, watch, patch]}
-  - {apiGroups: [graff.dev], resources: [bundlereleases], verbs: [list, watch]}
+  - {apiGroups: [graff.dev], resources: [bundlereleases, commentclusters], verbs: [list, watch]}
   - {apiGroups: [graff.dev], resources: [bundleservers], verbs: [list, watch, create, patch]}
-  - {apiGroups: [graff.dev], resources: [graffswitches/status, bundlereleases/status, bundleservers/status], verbs: [patch]}
+  - {apiGroups: [graff.dev], resources: [graffswitches/status, bundlereleases/status, bundleservers/status, commentclusters/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, create, patch, delete]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, create, patch, delete]}
+  - {apiGroups: [apisix.apache.org], resources: [apisixpluginconfigs, pluginconfigs], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [services, configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch, delete]}
@@ -79,7 +81,7 @@ metadata:
   labels: {{- include "graff.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [graff.dev], resources: [graffswitches, graffswitches/scale, bundlereleases, bundleservers], verbs: [get, list, watch]}
+  - {apiGroups: [graff.dev], resources: [graffswitches, graffswitches/scale, bundlereleases, bundleservers, commentclusters], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -88,5 +90,5 @@ metadata:
   labels: {{- include "graff.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [graff.dev], resources: [graffswitches, graffswitches/scale, bundlereleases, bundleservers], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [graff.dev], resources: [graffswitches, graffswitches/scale, bundlereleases, bundleservers, commentclusters], verbs: [create, update, patch, delete, deletecollection]}
 {{- end }}

@@ -4,6 +4,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::bundles::{BundleRelease, BundleServer};
+use crate::comments::CommentCluster;
 use crate::switch::GraffSwitch;
 use crate::yaml;
 
@@ -11,7 +12,12 @@ use crate::yaml;
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 pub fn all() -> Vec<Value> {
-    vec![definition::<GraffSwitch>(), definition::<BundleRelease>(), definition::<BundleServer>()]
+    vec![
+        definition::<GraffSwitch>(),
+        definition::<BundleRelease>(),
+        definition::<BundleServer>(),
+        definition::<CommentCluster>(),
+    ]
 }
 
 /// All definitions as one YAML stream.

@@ -53,3 +53,11 @@ pub struct GatewayRef {
     #[schemars(length(min = 1, max = 253))]
     pub section_name: Option<String>,
 }
+
+/// For a resource whose Service has its name.
+pub(crate) fn service_name() -> kube::core::Rule {
+    kube::core::Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
+        .message(
+            "metadata.name must suit a Service: up to 63 of a-z, 0-9 and -, starting with a letter",
+        )
+}

@@ -1,6 +1,8 @@
 //! Graff's resource types, with their defaults and validation. Nothing here talks to a cluster.
 
 pub mod bundles;
+pub mod claim;
+pub mod comments;
 pub mod crds;
 pub mod decision;
 pub mod expose;

@@ -7,12 +7,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::bundles::{BundleRelease, BundleServer};
+use crate::comments::CommentCluster;
 use crate::switch::GraffSwitch;
 use crate::{crds, structural, yaml};
 
 const VERSION: &str = "graff.dev/v1alpha1";
-const KINDS: [&str; 3] = ["GraffSwitch", "BundleRelease", "BundleServer"];
-static CHECKS: LazyLock<[Checks; 3]> = LazyLock::new(|| KINDS.map(Checks::of));
+const KINDS: [&str; 4] = ["GraffSwitch", "BundleRelease", "BundleServer", "CommentCluster"];
+static CHECKS: LazyLock<[Checks; 4]> = LazyLock::new(|| KINDS.map(Checks::of));
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {cause}")]
@@ -37,6 +38,7 @@ pub enum Content {
     Switch(Box<GraffSwitch>),
     BundleRelease(Box<BundleRelease>),
     BundleServer(Box<BundleServer>),
+    Comments(Box<CommentCluster>),
     /// An object of another API group, which is not checked.
     Foreign(Value),
 }
@@ -69,6 +71,7 @@ fn content(object: Value) -> Result<Content, Vec<FieldError>> {
             CHECKS[1].apply(object).map(Content::BundleRelease)
         }
         (Some(VERSION), Some("BundleServer")) => CHECKS[2].apply(object).map(Content::BundleServer),
+        (Some(VERSION), Some("CommentCluster")) => CHECKS[3].apply(object).map(Content::Comments),
         (_, Some(kind)) if KINDS.contains(&kind) => {
             wrong("apiVersion", format!("must be {VERSION}"))
         }

@@ -1,4 +1,4 @@
-//! The stores behind a bundle server, from their URLs.
+//! The stores behind a bundle server or a site, from their URLs.
 
 use std::path::Path;
 
@@ -6,6 +6,7 @@ use anyhow::Context;
 use graff_bundles::catalogue::redis;
 use graff_bundles::storage::Storage;
 use graff_bundles::{edge, origin};
+use graff_comments::config::{Role, Secrets, Wiring};
 use graff_controller::bundles::Stores;
 use graff_sql::Database;
 
@@ -34,6 +35,31 @@ pub fn edge(
     origin: edge::OriginLink,
 ) -> anyhow::Result<edge::Backing> {
     Ok(edge::Backing { server, origin, storage: bucket(stores)?, redis: redis(stores)? })
+}
+
+/// Without a database, the site is kept in the folder `data`.
+pub fn comments(
+    role: Role,
+    wiring: Wiring,
+    secrets: Secrets,
+    data: &Path,
+) -> anyhow::Result<graff_comments::Backing> {
+    let bucket = |name| {
+        secrets.get(name).map(|url| Storage::bucket(url).map(Storage::into_parts)).transpose()
+    };
+    let (backups, restore) = (
+        bucket(Secrets::BACKUP).context("spec.backup.storage")?,
+        bucket(Secrets::RESTORE).context("spec.restoreFrom.storage")?,
+    );
+    Ok(graff_comments::Backing {
+        role,
+        wiring,
+        secrets,
+        folder: std::path::absolute(data)?,
+        backups,
+        restore,
+        stable: None,
+    })
 }
 
 fn bucket(stores: &Stores) -> anyhow::Result<Option<Storage>> {

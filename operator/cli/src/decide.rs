@@ -1,9 +1,9 @@
 //! `graff promote`, `abort` and `retry`: a person's decision, written as the annotation that Git could hold.
 
 use anyhow::bail;
-use graff_api::bundles::{BundleRelease, BundleServer};
+use graff_api::bundles::BundleRelease;
 use graff_api::decision::{self, ARTIFACT, ROUTES};
-use graff_api::status::{Phase, STALLED};
+use graff_api::status::{Phase, RolloutStatus, STALLED};
 use graff_api::switch::GraffSwitch;
 use graff_rollout::Decision;
 
@@ -41,7 +41,9 @@ pub async fn decide(decision: Decision, args: Args, target: TargetArgs) -> anyho
             (of_switch(decision, args.route.as_deref(), &found.typed()?)?.to_owned(), route)
         }
         Kind::Release => of_release(decision, args.full, found.typed()?)?,
-        Kind::Server => (of_server(found.typed()?)?, String::new()),
+        Kind::Server | Kind::Comments => {
+            (of_own_pods(&found.object.data["status"]["rollout"])?, String::new())
+        }
     };
     let (key, verb) = match decision {
         Decision::Promote => (decision::PROMOTE, "promote"),
@@ -107,10 +109,10 @@ fn of_release(
     }
 }
 
-fn of_server(server: BundleServer) -> anyhow::Result<String> {
-    match server.status.and_then(|status| status.rollout) {
-        Some(edges) if edges.revision != edges.stable_revision => Ok(edges.revision),
-        _ => bail!("its edges have no canary"),
+fn of_own_pods(rollout: &serde_json::Value) -> anyhow::Result<String> {
+    match serde_json::from_value::<RolloutStatus>(rollout.clone()) {
+        Ok(pods) if pods.revision != pods.stable_revision => Ok(pods.revision),
+        _ => bail!("its pods have no canary"),
     }
 }
 

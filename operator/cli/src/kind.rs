@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use graff_api::bundles::{BundleRelease, BundleServer};
+use graff_api::comments::CommentCluster;
 use graff_api::switch::GraffSwitch;
 use kube::api::{ApiResource, DynamicObject};
 use serde::de::DeserializeOwned;
@@ -12,16 +13,18 @@ pub enum Kind {
     Switch,
     Release,
     Server,
+    Comments,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Switch, Self::Release, Self::Server];
+    pub const ALL: [Self; 4] = [Self::Switch, Self::Release, Self::Server, Self::Comments];
 
     pub fn resource(self) -> ApiResource {
         match self {
             Self::Switch => ApiResource::erase::<GraffSwitch>(&()),
             Self::Release => ApiResource::erase::<BundleRelease>(&()),
             Self::Server => ApiResource::erase::<BundleServer>(&()),
+            Self::Comments => ApiResource::erase::<CommentCluster>(&()),
         }
     }
 
@@ -31,6 +34,7 @@ impl Kind {
             Self::Switch => ["switches", "switch", "gsw"],
             Self::Release => ["releases", "release", "brel"],
             Self::Server => ["servers", "server", "bsrv"],
+            Self::Comments => ["sites", "comments", "ccl"],
         }
     }
 }
@@ -71,7 +75,7 @@ impl FromStr for Name {
         };
         let kind = Kind::ALL.into_iter().find(is_meant).filter(|_| !name.is_empty());
         let kind =
-            kind.ok_or("expected graffswitch/NAME, bundlerelease/NAME or bundleserver/NAME")?;
+            kind.ok_or("expected graffswitch/NAME, bundlerelease/NAME, bundleserver/NAME or commentcluster/NAME")?;
         Ok(Self { kind: Some(kind), name: name.into() })
     }
 }

@@ -1,10 +1,13 @@
 //! `graff`: the operator, its services, the local runner and the commands, in one binary.
 
+mod admin;
 mod backing;
 mod bundle;
 mod check;
+mod comments;
 mod decide;
 mod diff;
+mod flows;
 mod kind;
 mod operator;
 mod run;
@@ -51,6 +54,12 @@ enum Command {
     /// Pack an app update, or push it to where a BundleRelease can fetch it
     #[command(subcommand)]
     Bundle(Box<bundle::Command>),
+    /// Import or export a site's comments, or make a token for trying it
+    #[command(subcommand)]
+    Comments(comments::Command),
+    /// Find and show what a site's services told each other, and retry what failed
+    #[command(subcommand)]
+    Flows(flows::Command),
     /// Send the current revision to all pods or to its next step, whatever its verdict; or approve routes
     Promote(decide::Args),
     /// Roll the current revision back; or take routes in Auto back to legacy and keep them there
@@ -93,6 +102,8 @@ async fn main() -> ExitCode {
         },
         Command::Sync(command) => sync::run(command, target).await,
         Command::Bundle(command) => bundle::run(*command).await,
+        Command::Comments(command) => comments::run(command, target).await,
+        Command::Flows(command) => flows::run(command, target).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "graff", &mut script);

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::Context;
 use graff_bundles::edge::{Edge, OriginLink};
 use graff_bundles::origin;
+use graff_comments::config::{Role as Part, Secrets, Wiring};
+use graff_comments::{Backing, Site};
 use graff_controller::bundles::Stores;
 use graff_controller::{ADMIN_FOLDER, ADMIN_PORT, HTTP_PORT, METRICS_PORT};
 use graff_runtime::admin::{self, Credentials};
@@ -62,6 +64,24 @@ enum Role {
         #[command(flatten)]
         threads: Threads,
     },
+    /// A part of a CommentCluster. Its secrets are in the environment
+    Comments {
+        /// all, api, activity, notifier or flow-log
+        #[arg(long, env = "GRAFF_ROLE", default_value = "all", value_parser = part)]
+        role: Part,
+        /// The spec's fixed settings, as JSON
+        #[arg(long, env = "GRAFF_WIRING", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Wiring>(text).map(Box::new))]
+        wiring: Box<Wiring>,
+        /// For a canary: the stable pods, whose reads it must match
+        #[arg(long, env = "GRAFF_STABLE", value_name = "URL")]
+        stable: Option<String>,
+        #[command(flatten)]
+        threads: Threads,
+    },
+}
+
+fn part(name: &str) -> Result<Part, &'static str> {
+    Part::ALL.into_iter().find(|it| it.name() == name).ok_or("there is no such role")
 }
 
 #[derive(clap::Args)]
@@ -71,7 +91,7 @@ pub struct Args {
     /// The folder with the admin port's tls.crt, tls.key and token
     #[arg(long, global = true, default_value = ADMIN_FOLDER, value_name = "DIR")]
     credentials: PathBuf,
-    /// The config of a proxy or a sync worker
+    /// The config of a proxy, a sync worker or a site
     #[arg(
         long,
         global = true,
@@ -196,6 +216,35 @@ pub async fn serve(args: Args) -> anyhow::Result<()> {
                 () = serve_on => {}
             }
             edge.flush().await;
+        }
+        Role::Comments { role, wiring, stable, threads } => {
+            let backing =
+                backing::comments(role, *wiring, Secrets::of_process(), "/var/lib/graff".as_ref())?;
+            let (registry, (drained, stop)) =
+                (Registry::new(), tokio::sync::oneshot::channel::<()>());
+            let (site, work) = Site::new(Backing { stable, ..backing }, &registry, stop)?;
+            let (work, watched) = (tokio::spawn(work), site.clone());
+            tokio::spawn(config::follow(site.clone(), args.config));
+            admin(site.admin_routes())?;
+            tokio::spawn(observability::serve(metrics, registry, move || {
+                watched.is_ready() && !watched.drain.has_begun()
+            }));
+            if role.has(Part::Api) {
+                tokio::spawn(site.clone().serve(threads.start()?, listen(HTTP_PORT)?));
+            }
+            stopped.await;
+            site.drain
+                .run(
+                    if role.has(Part::Api) && !site.is_embedded() {
+                        NOTICE
+                    } else {
+                        Duration::ZERO
+                    },
+                    PATIENCE,
+                )
+                .await;
+            drop(drained);
+            work.await?;
         }
     }
     Ok(())

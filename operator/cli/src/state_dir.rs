@@ -1,9 +1,9 @@
 //! The folder in which `graff run` keeps its state, and through which commands reach it.
 //!
 //! `switches/NAMESPACE.NAME.json` is a resource with its status, written by the runner alone. So are the
-//! files in `releases` and `servers`. `decisions/switches/` and its siblings hold annotations under the
-//! same names, written by commands alone. `bundles/NAMESPACE.NAME/` holds a server's database and blobs.
-//! `admin.json` holds the credentials of the admin ports, for its owner alone.
+//! files in `releases`, `servers` and `sites`. `decisions/switches/` and its siblings hold annotations under the
+//! same names, written by commands alone. `bundles/NAMESPACE.NAME/` holds a server's database and blobs,
+//! and `comments/NAMESPACE.NAME/` a site's database. `admin.json` holds the credentials of the admin ports, for its owner alone.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -72,8 +72,8 @@ impl StateDir {
         self.folder(kind.expect("only Graff's kinds are stored")).join(file_name(resource))
     }
 
-    pub fn data_folder(&self, server: &impl ResourceExt) -> PathBuf {
-        self.0.join("bundles").join(file_name(server)).with_extension("")
+    pub fn data_folder(&self, service: &str, resource: &impl ResourceExt) -> PathBuf {
+        self.0.join(service).join(file_name(resource)).with_extension("")
     }
 
     /// By `NAMESPACE/NAME`.

@@ -11,13 +11,12 @@ use graff_api::switch::{GraffSwitch, SyncPhase};
 use graff_controller::switch::sync_scope;
 use graff_sync::config::Scope;
 use indicatif::{ProgressBar, ProgressStyle};
-use kube::api::{Api, ApiResource, DynamicObject};
 
 use crate::kind::{Found, Kind, Name};
 use crate::run::Surroundings;
 use crate::status::Output;
 use crate::table::printable;
-use crate::target::{Target, TargetArgs, refusal};
+use crate::target::{Target, TargetArgs};
 use crate::{BadInput, print, validate};
 
 #[derive(clap::Subcommand)]
@@ -167,15 +166,12 @@ async fn plan(
         let (name, key) =
             (&sync.source.secret_key_ref.secret.name, &sync.source.secret_key_ref.key);
         let mut entries = surroundings.secret(namespace.as_deref().unwrap_or("default"), name);
-        if let (None, None, Some(Target::Cluster(client))) = (&url, &entries, &target) {
-            let kind = ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&());
-            let api = Api::<DynamicObject>::namespaced_with(
-                client.clone(),
-                namespace.as_deref().unwrap_or(client.default_namespace()),
-                &kind,
+        if let (None, None, Some(target @ Target::Cluster(client))) = (&url, &entries, &target) {
+            entries = Some(
+                target
+                    .secret(namespace.as_deref().unwrap_or(client.default_namespace()), name)
+                    .await?,
             );
-            entries =
-                Some(graff_controller::secret_entries(&api.get(name).await.map_err(refusal)?));
         }
         url = url.or(entries.unwrap_or(BTreeMap::new()).remove(key));
         scope = sync_scope(&sync);

@@ -1,9 +1,10 @@
 //! Where a command finds resources: in a cluster, or in the state of a `graff run`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 
@@ -89,7 +90,7 @@ impl Target {
         !matches!(self, Self::Local(_, namespace @ Some(_)) if found.object.namespace() != *namespace)
     }
 
-    /// A name alone is that of a switch, else of a release, else of a server.
+    /// A name alone is that of a switch, else of a release, else of a server, else of a site.
     pub async fn find(&self, Name { kind: given, name }: &Name) -> anyhow::Result<Found> {
         for kind in Kind::ALL.into_iter().filter(|kind| given.is_none_or(|given| given == *kind)) {
             let mut found = match self {
@@ -113,6 +114,26 @@ impl Target {
             "there is no {} {name}",
             given.map_or("Graff resource".into(), |kind| kind.resource().kind)
         )
+    }
+
+    /// A Secret's entries. Those of a `graff run` are in its files.
+    pub async fn secret(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<BTreeMap<String, String>> {
+        match self {
+            Self::Local(state, _) => {
+                let found =
+                    crate::run::Surroundings::read(&state.manifests()?)?.secret(namespace, name);
+                found.with_context(|| format!("its files have no Secret {name}"))
+            }
+            Self::Cluster(client) => {
+                let kind = ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&());
+                let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
+                Ok(graff_controller::secret_entries(&api.get(name).await.map_err(refusal)?))
+            }
+        }
     }
 
     pub async fn annotate(&self, found: &Found, key: &str, value: &str) -> anyhow::Result<()> {

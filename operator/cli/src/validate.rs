@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use graff_api::manifest::{self, Content};
-use graff_controller::bundles;
+use graff_controller::{bundles, comments};
 
 use crate::{BadInput, print};
 
@@ -41,7 +41,11 @@ pub fn validate(args: &Args) -> anyhow::Result<()> {
 }
 
 pub fn read(path: &Path) -> Result<String, BadInput> {
-    String::from_utf8(read_bytes(path, MAX_FILE)?)
+    read_text(path, MAX_FILE)
+}
+
+pub fn read_text(path: &Path, limit: u64) -> Result<String, BadInput> {
+    String::from_utf8(read_bytes(path, limit)?)
         .map_err(|error| BadInput(format!("{}: not UTF-8 text: {error}", path.display())))
 }
 
@@ -95,6 +99,9 @@ fn check(content: &Content) -> Result<(), String> {
         }
         Content::BundleServer(server) => {
             bundles::settings(&server.spec, "", "").map(drop).map_err(|health| health.message)
+        }
+        Content::Comments(site) => {
+            comments::Wanted::of(&site.spec, "", "").map(drop).map_err(|health| health.message)
         }
         Content::Foreign(_) => Ok(()),
     }

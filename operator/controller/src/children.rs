@@ -12,6 +12,8 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 
+use crate::health::Health;
+
 /// Tells one resource's children apart.
 pub const PART_LABEL: &str = "graff.dev/part";
 
@@ -25,10 +27,16 @@ pub enum Kind {
     Ingress,
     HttpRoute,
     PersistentVolumeClaim,
+    ScaledObject,
+    ApisixPluginConfig,
+    PluginConfig,
 }
 
 impl Kind {
     pub fn resource(self) -> ApiResource {
+        let foreign = |group, version, kind| {
+            ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+        };
         match self {
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Secret => ApiResource::erase::<Secret>(&()),
@@ -37,11 +45,10 @@ impl Kind {
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Ingress => ApiResource::erase::<Ingress>(&()),
-            Self::HttpRoute => ApiResource::from_gvk(&GroupVersionKind::gvk(
-                "gateway.networking.k8s.io",
-                "v1",
-                "HTTPRoute",
-            )),
+            Self::HttpRoute => foreign("gateway.networking.k8s.io", "v1", "HTTPRoute"),
+            Self::ScaledObject => foreign("keda.sh", "v1alpha1", "ScaledObject"),
+            Self::ApisixPluginConfig => foreign("apisix.apache.org", "v2", "ApisixPluginConfig"),
+            Self::PluginConfig => foreign("apisix.apache.org", "v1alpha1", "PluginConfig"),
         }
     }
 }
@@ -62,6 +69,37 @@ pub struct Child {
 
 /// The children that exist.
 pub type Children = BTreeMap<Slot, Arc<DynamicObject>>;
+
+/// What to do to them, and what keeps their resource from being Ready.
+pub struct Plan {
+    pub apply: Vec<Child>,
+    pub delete: Vec<Slot>,
+    pub concerns: Vec<Health>,
+}
+
+impl Plan {
+    /// `apply` goes with its owner. A claim does not, and is never deleted.
+    pub fn of(
+        owner: &Owner,
+        apply: Vec<Child>,
+        claim: Option<Child>,
+        children: &Children,
+        concerns: Vec<Health>,
+    ) -> Self {
+        let apply: Vec<_> =
+            claim.into_iter().chain(apply.into_iter().map(|child| owner.bind(child))).collect();
+        let unwanted = |slot: &&Slot| {
+            slot.kind != Kind::PersistentVolumeClaim
+                && apply.iter().all(|child| child.slot != **slot)
+        };
+        Self { delete: children.keys().filter(unwanted).copied().collect(), apply, concerns }
+    }
+
+    /// Leaves the children as they are.
+    pub fn halt(health: Health) -> Self {
+        Self { apply: Vec::new(), delete: Vec::new(), concerns: vec![health] }
+    }
+}
 
 /// The resource that children belong to.
 ///

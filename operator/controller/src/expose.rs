@@ -52,3 +52,32 @@ pub fn refusal(route: &DynamicObject) -> Option<Health> {
         format!("spec.expose.gateway: {reason}: {message}"),
     ))
 }
+
+/// The slot of an HTTPRoute, and whether one is wanted.
+pub fn route_slot(expose: Option<&Expose>) -> (Slot, bool) {
+    (HTTP_ROUTE, expose.is_some_and(|expose| expose.gateway.is_some()))
+}
+
+/// None for a wildcard.
+pub fn url(expose: &Expose) -> Option<String> {
+    let scheme = if expose.tls.is_some() || expose.gateway.is_some() { "https" } else { "http" };
+    (!expose.host.starts_with('*')).then(|| format!("{scheme}://{}", expose.host))
+}
+
+/// Of the resource's Service.
+pub fn inner_url(owner: &Owner) -> String {
+    format!("http://{}.{}.svc", owner.name, owner.namespace)
+}
+
+pub fn trusted_proxies(networks: &[String]) -> Result<Vec<ipnet::IpNet>, Health> {
+    let network = |text: &String| {
+        let invalid = |_| {
+            Health::stalled(
+                "InvalidSpec",
+                format!("spec.trustedProxies: {text:?} is not a network such as 203.0.113.0/24"),
+            )
+        };
+        text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(Into::into)).map_err(invalid)
+    };
+    networks.iter().map(network).collect()
+}

@@ -5,6 +5,7 @@
 pub mod bundles;
 mod children;
 mod cluster;
+pub mod comments;
 mod decisions;
 mod events;
 mod expose;

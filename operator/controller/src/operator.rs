@@ -10,7 +10,7 @@ use prometheus::{Histogram, IntCounterVec, IntGauge, Registry, histogram_opts, o
 
 use crate::cluster::writer::Writer;
 use crate::settings::{BundleSettings, PodSettings};
-use crate::{bundles, cluster, switch};
+use crate::{bundles, cluster, comments, switch};
 
 const LEASE_SECONDS: u64 = 10;
 const RENEW_AHEAD_SECONDS: u64 = 6;
@@ -98,6 +98,7 @@ pub async fn run(
             tokio::select! {
                 _ = futures::future::join_all(controllers) => {}
                 () = bundles::driver::run(operator.clone(), &scopes) => {}
+                () = comments::driver::run(operator.clone(), &scopes) => {}
                 _ = leads.wait_for(|leads| !*leads) => {}
             }
         }

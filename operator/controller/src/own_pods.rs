@@ -1,7 +1,8 @@
 //! The pods that Graff runs for itself: their template, and their gray release.
 
 use graff_rollout::{
-    Approval, Bake, Count, Decision, Facts, Judgement, OnInconclusive, Policy, Reason, Rollout,
+    Approval, Bake, Canary, Count, Decision, Facts, Judgement, OnInconclusive, Policy, Reason,
+    Rollout, Verdict,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ResourceRequirements;
@@ -55,6 +56,15 @@ pub fn budget(owner: &Owner, slot: Slot, role: &str) -> Child {
         slot,
         json!({"spec": {"maxUnavailable": 1, "selector": {"matchLabels": selector(owner, role)}}}),
     )
+}
+
+pub fn claim(owner: &Owner, slot: Slot, wanted: &graff_api::claim::Claim) -> Child {
+    let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": wanted.size}}});
+    wanted
+        .storage_class_name
+        .iter()
+        .for_each(|class| spec["storageClassName"] = class.clone().into());
+    owner.child(slot, json!({"spec": spec}))
 }
 
 pub fn source(owner: &Owner, settings: &PodSettings, role: Role<'_>) -> Source {
@@ -174,6 +184,10 @@ pub struct Release<'a> {
     pub decision: Option<Decision>,
     /// What a ready canary still lacks, by its admin port.
     pub canary_lag: Option<String>,
+    /// Names what it checks itself by. A revision that failed that is tried again when this changes.
+    pub checks: &'a str,
+    /// What a canary that is not ready says of itself.
+    pub self_check: Option<Judgement>,
     /// The failed requests since the last plan, of the canary and of the stable pods.
     pub requests: [Count; 2],
     pub bake_time: SignedDuration,
@@ -196,13 +210,18 @@ impl Release<'_> {
             rollout.trial().is_some_and(|trial| now.duration_since(trial.since) >= SELF_CHECK_TIME);
         let facts = Facts {
             wanted: &wanted,
-            checks: "",
+            checks: self.checks,
             stable_ready: stable.run(&rollout.stable),
             stable_serves: stable.ready() > 0,
             suspended: self.suspended,
             decision: self.decision,
-            canary: self.canary.as_canary(&rollout, stable),
+            canary: match (&self.self_check, self.canary.as_canary(&rollout, stable)) {
+                (Some(said), _) if said.verdict == Verdict::Fail => Canary::Ready,
+                (Some(said), Canary::Starting(_)) => Canary::Starting(said.finding.message.clone()),
+                (_, seen) => seen,
+            },
             probes: match self.canary_lag {
+                _ if let Some(said) = self.self_check => said,
                 None => Judgement::pass("the canary is up to date"),
                 Some(why) if overdue => Judgement::fail(Reason::ProbeFailed, why),
                 Some(why) => Judgement::inconclusive(Reason::Probing, why),

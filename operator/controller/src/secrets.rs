@@ -29,3 +29,22 @@ pub fn entry(
     };
     entries(secret, name, field)?.remove(key).ok_or_else(missing)
 }
+
+/// The same without the white space around it. It must be a URL of one of `schemes`, if there are any.
+pub fn url(
+    secret: Secret<'_>,
+    at: &graff_api::secret::SecretKeyRef,
+    field: &str,
+    schemes: &[&str],
+) -> Result<String, Health> {
+    let url = entry(secret, at, field)?.trim().to_owned();
+    if schemes.is_empty()
+        || url.split_once("://").is_some_and(|(scheme, _)| schemes.contains(&scheme))
+    {
+        return Ok(url);
+    }
+    Err(Health::stalled(
+        "InvalidSpec",
+        format!("spec.{field}: the URL must start with {}://", schemes.join(":// or ")),
+    ))
+}

@@ -211,8 +211,10 @@ impl<E: Default> Rollout<E> {
             Stage::Trial(trial) => trial.revision != facts.wanted || trial.checks != facts.checks,
             Stage::RolledBack { revision, checks } => {
                 // Other rules can acquit answers that differed, but not errors or a person's abort.
-                let differed =
-                    matches!(self.finding.reason, Reason::ParityFailed | Reason::ProbeFailed);
+                let differed = matches!(
+                    self.finding.reason,
+                    Reason::ParityFailed | Reason::ProbeFailed | Reason::StoreEmpty
+                );
                 revision != facts.wanted || (differed && checks != facts.checks)
             }
         }

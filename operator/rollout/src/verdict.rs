@@ -69,6 +69,7 @@ pub enum Reason {
     CanaryNotReady,
     ProbeFailed,
     ParityFailed,
+    StoreEmpty,
     ErrorsFailed,
     LatencyFailed,
     DevicesFailed,

@@ -3,6 +3,7 @@
 
 use std::net::IpAddr;
 
+use graff_runtime::client::is_private;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
@@ -67,17 +68,6 @@ impl From<IpAddr> for Network {
             }
         }
         Self { prefix, public: !is_private(address) }
-    }
-}
-
-/// Whether `address` can only be on this side of the internet.
-pub fn is_private(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            let shared = v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64;
-            v4.is_private() || v4.is_loopback() || v4.is_link_local() || shared
-        }
-        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
     }
 }
 

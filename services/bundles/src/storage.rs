@@ -45,6 +45,10 @@ impl Storage {
         Ok(Self { store: Arc::new(store), prefix })
     }
 
+    pub fn into_parts(self) -> (Arc<dyn ObjectStore>, Path) {
+        (self.store, self.prefix)
+    }
+
     /// Each database has a folder of its own, so that none collects another's blobs.
     pub fn within(&self, folder: &str) -> Self {
         Self { store: self.store.clone(), prefix: self.prefix.clone().join(folder) }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::envelope::{clipped, key};
 use crate::outage::Outage;
 use crate::saga::Status;
-use crate::service::Core;
+use crate::service::{Core, Observer};
 use crate::store::{Lane, Parcel, after};
 use crate::{Envelope, Error, Failure, Kind, Notice, Store, Work};
 
@@ -27,18 +27,6 @@ pub struct Delivery {
     message: Result<Envelope, String>,
     /// The parcel's id, if it is in the store.
     pub stored: Option<String>,
-}
-
-pub enum Setback {
-    Failed(Failure),
-    /// It is no attempt.
-    TooEarly,
-}
-
-impl<F: Into<Failure>> From<F> for Setback {
-    fn from(failure: F) -> Self {
-        Self::Failed(failure.into())
-    }
 }
 
 impl Delivery {
@@ -104,50 +92,52 @@ impl<S: Store> Core<S> {
             work.remove(delivery.stored.as_slice()).await?;
             Ok(work.commit().await?)
         };
-        let setback = match tokio::time::timeout(
+        let failure = match tokio::time::timeout(
             self.options.handler_time,
             AssertUnwindSafe(attempt).catch_unwind(),
         )
         .await
         {
             Ok(Ok(Ok(()))) => return Ok(()),
-            Ok(Ok(Err(setback))) => setback,
-            Ok(Err(_)) => Failure::Retry("the handler panicked".into()).into(),
+            Ok(Ok(Err(failure))) => failure,
+            Ok(Err(_)) => Failure::Retry("the handler panicked".into()),
             Err(_) => {
                 Failure::Retry(format!("the handler took over {:?}", self.options.handler_time))
-                    .into()
             }
         };
         let failures = delivery.parcel.failures + 1;
-        match setback {
-            Setback::TooEarly => self.park(delivery, 0, Some(LOOK_AGAIN), "").await,
-            Setback::Failed(Failure::Retry(reason)) if failures < self.options.attempts => {
+        match failure {
+            Failure::Later(delay) => self.park(delivery, 0, Some(delay), "").await,
+            Failure::Retry(reason) if failures < self.options.attempts => {
                 self.park(delivery, 1, Some(self.options.delay(failures)), &reason).await
             }
-            Setback::Failed(Failure::Refused(reason)) if wants_reply(message) => {
+            Failure::Refused(reason) if wants_reply(message) => {
                 self.refuse(delivery, message, &reason, None).await
             }
-            Setback::Failed(
-                Failure::Retry(reason) | Failure::Refused(reason) | Failure::Fatal(reason),
-            ) => self.park(delivery, 1, None, &reason).await,
+            Failure::Retry(reason) | Failure::Refused(reason) | Failure::Fatal(reason) => {
+                self.park(delivery, 1, None, &reason).await
+            }
         }
     }
 
-    pub async fn dispatch(&self, work: &mut Work<S>, message: &Envelope) -> Result<(), Setback> {
+    pub async fn dispatch(&self, work: &mut Work<S>, message: &Envelope) -> Result<(), Failure> {
         let name = &message.r#type;
         let handler = match message.kind {
             Kind::Command if !self.has_something_to_undo(work, message).await? => {
                 return answer(work, message, Value::Null);
             }
             Kind::Command if self.sagas.contains_key(name) => {
-                return Ok(self.start_saga(work, message).await?);
+                return self.start_saga(work, message).await;
             }
             _ if message.moves_a_saga() => {
-                return Ok(self.resume_saga(work, message, false).await?);
+                return self.resume_saga(work, message, false).await;
             }
             Kind::Command => self.commands.get(name),
             Kind::Reply => self.replies.get(name),
-            Kind::Event => self.events.get(&(message.source.clone(), name.clone())),
+            Kind::Event => match self.observer(message) {
+                Some(observer) => return observer(work, &[message]).await,
+                None => None,
+            },
             Kind::Notice => None,
         };
         let unknown = || {
@@ -158,6 +148,12 @@ impl<S: Store> Core<S> {
         };
         let reply = handler.ok_or_else(unknown)?(work, message).await?;
         answer(work, message, reply)
+    }
+
+    pub fn observer(&self, message: &Envelope) -> Option<&Observer<S>> {
+        self.events
+            .get(&(message.source.clone(), message.r#type.clone()))
+            .filter(|_| message.kind == Kind::Event)
     }
 
     /// Whether it is a saga's step that has expired only after it began a call to the outside.
@@ -175,7 +171,7 @@ impl<S: Store> Core<S> {
         &self,
         work: &mut Work<S>,
         message: &Envelope,
-    ) -> Result<bool, Setback> {
+    ) -> Result<bool, Failure> {
         let Some(id) = &message.undoes else { return Ok(true) };
         let (original, until) =
             (key(&self.name, &message.source, id), after(self.options.retention));
@@ -183,7 +179,7 @@ impl<S: Store> Core<S> {
         let (store, transaction) = work.parts()?;
         if store.enter(transaction, &original, false, until).await? {
             if has_begun {
-                return Err(Setback::TooEarly);
+                return Err(Failure::Later(LOOK_AGAIN));
             }
             work.remark(&Envelope { id: id.clone(), ..message.clone() }, Notice::Cancelled, None);
             work.remove(&[original]).await?;
@@ -193,7 +189,7 @@ impl<S: Store> Core<S> {
             None => Ok(store.had_effect(transaction, &original).await?),
             Some(Status::Completed) => Ok(true),
             Some(Status::Compensated) => Ok(false),
-            Some(_) => Err(Setback::TooEarly),
+            Some(_) => Err(Failure::Later(LOOK_AGAIN)),
         }
     }
 
@@ -265,7 +261,7 @@ pub fn wants_reply(message: &Envelope) -> bool {
     message.kind == Kind::Command && message.replyto.is_some()
 }
 
-fn answer<S: Store>(work: &mut Work<S>, message: &Envelope, reply: Value) -> Result<(), Setback> {
+fn answer<S: Store>(work: &mut Work<S>, message: &Envelope, reply: Value) -> Result<(), Failure> {
     if wants_reply(message) {
         work.post(message.reply(Ok(reply)))?;
     }

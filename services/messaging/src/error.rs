@@ -32,6 +32,12 @@ impl From<graff_sql::Error> for Error {
     }
 }
 
+impl From<graff_graph::Error> for Error {
+    fn from(error: graff_graph::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
 impl From<lapin::Error> for Error {
     fn from(error: lapin::Error) -> Self {
         Self::Broker(error.to_string())
@@ -45,6 +51,8 @@ pub enum Failure {
     Refused(String),
     /// It may work later.
     Retry(String),
+    /// It is not its turn, or it has more to do. It comes again after so long, and this counts as no attempt.
+    Later(std::time::Duration),
     /// It never will: a dead letter at once.
     Fatal(String),
 }

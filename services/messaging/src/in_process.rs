@@ -7,7 +7,7 @@ use crate::flow_log::FlowLog;
 use crate::lanes::Transport;
 use crate::service::Core;
 use crate::store::{Lane, Parcel};
-use crate::{Envelope, Error, Kind, Store, Work};
+use crate::{Envelope, Error, Store, Work};
 
 #[derive(Clone)]
 pub struct InProcess<S: Store> {
@@ -17,9 +17,7 @@ pub struct InProcess<S: Store> {
 
 impl<S: Store> Core<S> {
     fn takes(&self, message: &Envelope) -> bool {
-        message.recipient() == Some(&self.name)
-            || (message.kind == Kind::Event
-                && self.events.contains_key(&(message.source.clone(), message.r#type.clone())))
+        message.recipient() == Some(&self.name) || self.observer(message).is_some()
     }
 
     async fn receive(self: &Arc<Self>, messages: &[&(Envelope, Parcel)]) -> Result<(), Error> {

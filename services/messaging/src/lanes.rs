@@ -60,6 +60,7 @@ impl<S: Store> Core<S> {
 
     async fn relay_batch(&self, transport: &mut impl Transport) -> Result<(), Error> {
         self.until_due(Lane::Out).await?;
+        self.store.give_way().await;
         transport.open().await?;
         let parcels = self.claim(Lane::Out, OUTBOX_LEASE, OUTBOX_BATCH).await?;
         if parcels.is_empty() {

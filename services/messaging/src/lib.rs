@@ -27,6 +27,6 @@ pub use envelope::{CONTENT_TYPE, Context, Envelope, Kind, MAX_SIZE, Notice};
 pub use error::{Error, Failure};
 pub use gateway::{Backlog, DeadLetter, Gateway};
 pub use message::{Command, Event, Message};
-pub use service::{Handle, Hear, Observe, Options, Service};
+pub use service::{Handle, Hear, Observe, ObserveAll, Options, Service};
 pub use store::{Sql, Store};
 pub use work::Work;

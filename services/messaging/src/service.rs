@@ -11,7 +11,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::envelope::typed;
 use crate::saga::{Definition, Saga};
-use crate::{Command, Envelope, Event, Failure, Sql, Store, Work};
+use crate::{Command, Context, Envelope, Event, Failure, Sql, Store, Work};
 
 pub trait Handle<C: Command, S: Store = Sql>: Send + Sync + 'static {
     fn handle(
@@ -27,6 +27,32 @@ pub trait Observe<E: Event, S: Store = Sql>: Send + Sync + 'static {
         work: &mut Work<S>,
         event: E,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// For a domain that takes the events which share a transaction all at once, as with one statement for all.
+pub trait ObserveAll<E: Event, S: Store = Sql>: Send + Sync + 'static {
+    /// What follows from an event is sent [within](Work::within) its context.
+    fn observe_all(
+        &self,
+        work: &mut Work<S>,
+        events: Vec<(Context, E)>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// Lets a domain take its events one at a time.
+struct Each<D>(Arc<D>);
+
+impl<E: Event, S: Store, D: Observe<E, S>> ObserveAll<E, S> for Each<D> {
+    async fn observe_all(
+        &self,
+        work: &mut Work<S>,
+        events: Vec<(Context, E)>,
+    ) -> Result<(), Failure> {
+        for (context, event) in events {
+            self.0.observe(work.within(context), event).await?;
+        }
+        Ok(())
+    }
 }
 
 /// Takes the replies to a command that the service sends outside its sagas. An `Err` is a refusal's reason.
@@ -80,6 +106,12 @@ pub(crate) type Handler<S> = Box<
         + Sync,
 >;
 
+pub(crate) type Observer<S> = Box<
+    dyn for<'a> Fn(&'a mut Work<S>, &'a [&'a Envelope]) -> BoxFuture<'a, Result<(), Failure>>
+        + Send
+        + Sync,
+>;
+
 /// What a service's gateway, works and loops share.
 pub(crate) struct Core<S: Store> {
     pub name: String,
@@ -91,7 +123,7 @@ pub(crate) struct Core<S: Store> {
     /// By the type of the command that starts it.
     pub sagas: HashMap<String, Definition>,
     /// By publisher and type.
-    pub events: HashMap<(String, String), Handler<S>>,
+    pub events: HashMap<(String, String), Observer<S>>,
     /// Are told of new parcels in [`Lane::Out`](crate::store::Lane) and `Lane::In`.
     pub news: [Notify; 2],
     pub workers: Arc<Semaphore>,
@@ -142,18 +174,30 @@ impl<D, S: Store> Service<D, S> {
         self
     }
 
-    pub fn observes<E: Event>(mut self) -> Self
+    pub fn observes<E: Event>(self) -> Self
     where
         D: Observe<E, S>,
     {
+        let each = Each(self.domain.clone());
+        self.observer(each.into())
+    }
+
+    pub fn observes_all<E: Event>(self) -> Self
+    where
+        D: ObserveAll<E, S>,
+    {
         let domain = self.domain.clone();
-        let handler: Handler<S> = Box::new(move |work, message| {
+        self.observer(domain)
+    }
+
+    fn observer<E: Event>(mut self, domain: Arc<impl ObserveAll<E, S>>) -> Self {
+        let observer: Observer<S> = Box::new(move |work, messages| {
             let domain = domain.clone();
-            Box::pin(
-                async move { domain.observe(work, typed(&message.data)?).await.map(Value::from) },
-            )
+            let events: Result<_, Failure> =
+                messages.iter().map(|it| Ok((it.sequel(), typed(&it.data)?))).collect();
+            Box::pin(async move { domain.observe_all(work, events?).await })
         });
-        self.core.events.insert((E::SERVICE.into(), E::TYPE.into()), handler);
+        self.core.events.insert((E::SERVICE.into(), E::TYPE.into()), observer);
         self
     }
 

@@ -25,6 +25,7 @@ pub struct Work<S: Store = Sql> {
     entry: Option<(String, Timestamp, bool)>,
     /// Whether the domain has had the transaction.
     used: bool,
+    afterwards: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl<S: Store> Core<S> {
@@ -48,12 +49,24 @@ impl<S: Store> Work<S> {
             parcels: Vec::new(),
             entry: None,
             used: false,
+            afterwards: Vec::new(),
         })
     }
 
     /// The flow, the user and the trace that it works for.
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// Sends what follows in another flow, for one transaction that serves many.
+    pub fn within(&mut self, context: Context) -> &mut Self {
+        self.context = context;
+        self
+    }
+
+    /// Calls `then` once this has committed, unless the process ends first.
+    pub fn afterwards(&mut self, then: impl FnOnce() + Send + 'static) {
+        self.afterwards.push(Box::new(then));
     }
 
     /// For the domain's own reads and writes.
@@ -177,6 +190,7 @@ impl<S: Store> Work<S> {
             .iter()
             .filter_map(|it| core.news.get(it.lane as usize))
             .for_each(|news| news.notify_one());
+        self.afterwards.into_iter().for_each(|then| then());
         Ok(())
     }
 }

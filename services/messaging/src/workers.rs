@@ -27,6 +27,7 @@ impl<S: Store> Core<S> {
         deliveries: Vec<(Delivery, F)>,
     ) {
         while tasks.try_join_next().is_some() {}
+        self.store.give_way().await;
         let may_share = *self.alone_until.lock() <= Instant::now();
         let (mut together, mut alone): (Vec<_>, Vec<_>) =
             deliveries.into_iter().partition(|(it, _)| may_share && it.plain().is_some());
@@ -72,9 +73,17 @@ impl<S: Store> Core<S> {
             (messages.len() == deliveries.len()).then_some(())?;
             let mut work = Work::begin(self, Default::default()).await.ok()?;
             self.store.enter_all(work.parts().ok()?.1, &keys, true).await.ok()?.then_some(())?;
-            for message in &messages {
-                work.context = message.sequel();
-                self.dispatch(&mut work, message).await.ok()?;
+            for alike in messages
+                .chunk_by(|a, b| (a.kind, &a.source, &a.r#type) == (b.kind, &b.source, &b.r#type))
+            {
+                if let Some(observer) = self.observer(alike[0]) {
+                    observer(&mut work, alike).await.ok()?;
+                    continue;
+                }
+                for message in alike {
+                    work.context = message.sequel();
+                    self.dispatch(&mut work, message).await.ok()?;
+                }
             }
             work.remove(&stored).await.ok()?;
             work.commit().await.ok()

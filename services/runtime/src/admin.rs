@@ -15,6 +15,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -181,21 +182,36 @@ impl Connection {
         path: &str,
         message: &impl Serialize,
     ) -> Result<T, Error> {
+        self.call_with(path, serde_json::to_vec(message)?).await
+    }
+
+    pub async fn call_with<T: DeserializeOwned>(
+        &mut self,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&whole(self.send(path, body).await?).await?)?)
+    }
+
+    /// For an answer of any length and kind.
+    pub async fn send(&mut self, path: &str, body: Vec<u8>) -> Result<Incoming, Error> {
         let request = http::Request::post(path)
             .header(HOST, SERVER_NAME)
             .header(AUTHORIZATION, &self.authorization)
             .header(CONTENT_TYPE, "application/json")
-            .body(Full::from(serde_json::to_vec(message)?))
+            .body(Full::from(body))
             .map_err(io::Error::other)?;
         self.sender.ready().await?;
         let (head, body) = self.sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, MAX_MESSAGE).collect().await.map_err(io::Error::other)?;
-        let body = body.to_bytes();
         if !head.status.is_success() {
-            return Err(Error::Refused(String::from_utf8_lossy(&body).into_owned()));
+            return Err(Error::Refused(String::from_utf8_lossy(&whole(body).await?).into_owned()));
         }
-        Ok(serde_json::from_slice(&body)?)
+        Ok(body)
     }
+}
+
+async fn whole(body: Incoming) -> io::Result<Bytes> {
+    Ok(Limited::new(body, MAX_MESSAGE).collect().await.map_err(io::Error::other)?.to_bytes())
 }
 
 #[cfg(test)]

@@ -9,3 +9,7 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub fn micros(at: Instant) -> u64 {
     u64::try_from(at.saturating_duration_since(*START).as_micros()).unwrap_or(u64::MAX)
 }
+
+pub fn now() -> u64 {
+    micros(Instant::now())
+}

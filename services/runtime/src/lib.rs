@@ -2,12 +2,14 @@
 
 pub mod admin;
 pub mod breaker;
+pub mod client;
 pub mod clock;
 pub mod config;
 pub mod drain;
 pub mod fingerprint;
 pub mod logging;
 pub mod observability;
+pub mod schema;
 pub mod sendfile;
 pub mod server;
 pub mod socket;

@@ -47,7 +47,7 @@ pub fn default_workers() -> NonZeroUsize {
 }
 
 /// Lets the process open as many files and connections as the system allows.
-fn raise_file_limit() {
+pub fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
     let _stays_as_it_was = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

@@ -35,6 +35,17 @@ pub fn client_config(ca_pem: Option<&str>) -> Result<ClientConfig, Error> {
             Arc::new(roots)
         }
     };
+    trusting(roots)
+}
+
+/// Trusts the certificates in `ca_pem` beside the public roots.
+pub fn wider_client_config(ca_pem: Option<&str>) -> Result<ClientConfig, Error> {
+    let mut roots = RootCertStore::clone(&PUBLIC_ROOTS);
+    ca_pem.map(certificates).transpose()?.into_iter().flatten().try_for_each(|it| roots.add(it))?;
+    trusting(roots.into())
+}
+
+fn trusting(roots: Arc<RootCertStore>) -> Result<ClientConfig, Error> {
     let builder =
         ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())

@@ -1,12 +1,16 @@
 //! One way to SQLite, MySQL and PostgreSQL: a pool, statements written once, and migrations.
 
+mod local;
 mod migrate;
 
 use std::fmt::Write;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-pub use migrate::Migration;
+pub use graff_runtime::schema::Migration;
+pub use local::Local;
+use parking_lot::Mutex;
 use sqlx::any::{AnyArguments, AnyPoolOptions};
 use sqlx::query::Query;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor};
@@ -20,10 +24,8 @@ pub enum Error {
     Scheme,
     #[error("{0} can't name a SQLite file")]
     Path(String),
-    #[error(
-        "a later Graff wrote this database: it takes {schema} schema {needs}, and this has {has}"
-    )]
-    Newer { schema: &'static str, needs: i64, has: i64 },
+    #[error(transparent)]
+    Newer(#[from] graff_runtime::schema::Newer),
     #[error(transparent)]
     Sql(#[from] sqlx::Error),
 }
@@ -40,6 +42,16 @@ enum Dialect {
 pub struct Database {
     pool: AnyPool,
     dialect: Dialect,
+    file: Option<Arc<local::File>>,
+    /// When a statement was last given up.
+    stalled: Arc<Mutex<Option<Instant>>>,
+}
+
+/// How long a connection has to show that it is alive.
+const PING: Duration = Duration::from_secs(2);
+
+async fn ping(connection: &mut sqlx::AnyConnection) -> Result<(), sqlx::Error> {
+    tokio::time::timeout(PING, connection.ping()).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
 }
 
 impl Database {
@@ -53,7 +65,7 @@ impl Database {
         // writers of different rows meet.
         let settings = match dialect {
             Dialect::MySql => {
-                "SET SESSION wait_timeout = 30; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
+                "SET SESSION wait_timeout = 30, cte_max_recursion_depth = 100000; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
             }
             _ => "SET idle_in_transaction_session_timeout = '30s'",
         };
@@ -69,10 +81,14 @@ impl Database {
     pub fn sqlite(path: &Path) -> Result<Self, Error> {
         let url =
             url::Url::from_file_path(path).map_err(|()| Error::Path(path.display().to_string()))?;
+        const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST; \
+            PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
         let options = AnyPoolOptions::new().max_connections(1).after_connect(|connection, _| {
-            Box::pin(async { connection.execute("PRAGMA journal_mode = WAL").await.map(drop) })
+            Box::pin(async { connection.execute(SETTINGS).await.map(drop) })
         });
-        Self::open(options, &format!("sqlite://{}?mode=rwc", url.path()), Dialect::Sqlite)
+        let database =
+            Self::open(options, &format!("sqlite://{}?mode=rwc", url.path()), Dialect::Sqlite)?;
+        Ok(Self { file: Some(local::File::at(path)), ..database })
     }
 
     fn open(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self, Error> {
@@ -81,13 +97,22 @@ impl Database {
         let options = options.test_before_acquire(false).before_acquire(|connection, about| {
             Box::pin(async move {
                 if about.idle_for > Duration::from_millis(100) {
-                    connection.ping().await?;
+                    ping(connection).await?;
                 }
                 Ok(true)
             })
         });
+        // That test has no time limit, so connections to a server that has vanished would fill the pool.
+        let stalled = Arc::<Mutex<Option<Instant>>>::default();
+        let doubt = stalled.clone();
+        let options = options.after_release(move |connection, _| {
+            let in_doubt = doubt.lock().is_some_and(|at| at.elapsed() < PING);
+            Box::pin(async move {
+                if in_doubt { ping(connection).await.map(|()| true) } else { Ok(true) }
+            })
+        });
         let pool = options.acquire_timeout(Duration::from_secs(5)).connect_lazy(url)?;
-        Ok(Self { pool, dialect })
+        Ok(Self { pool, dialect, file: None, stalled })
     }
 
     pub fn pool(&self) -> &AnyPool {
@@ -96,6 +121,34 @@ impl Database {
 
     pub async fn begin(&self) -> Result<Transaction, Error> {
         Ok(self.pool.begin().await?)
+    }
+
+    /// A transaction that sees the data as they were at its first statement. SQLite has [`Self::local`] for that.
+    pub async fn snapshot(&self) -> Result<Transaction, Error> {
+        let begin = match self.dialect {
+            Dialect::MySql => {
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY"
+            }
+            _ => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        };
+        Ok(self.pool.begin_with(begin).await?)
+    }
+
+    /// To be called before giving a statement up for lack of an answer.
+    pub fn note_stall(&self) {
+        *self.stalled.lock() = Some(Instant::now()).filter(|_| self.dialect != Dialect::Sqlite);
+    }
+
+    pub fn engine(&self) -> &'static str {
+        match self.dialect {
+            Dialect::Sqlite => "SQLite",
+            Dialect::MySql => "MySQL",
+            Dialect::Postgres => "PostgreSQL",
+        }
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.file.is_some()
     }
 
     /// After a statement has failed, PostgreSQL answers a commit with a silent rollback. This fails instead.
@@ -122,7 +175,18 @@ impl Database {
         self.translate(&statement.replace("...", &vec![item; count].join(",")))
     }
 
-    fn translate(&self, statement: &str) -> Statement {
+    /// What makes an insert set `columns` where a row has its `id` already.
+    pub fn or_update(&self, columns: &[&str]) -> String {
+        let (start, new) = match self.dialect {
+            Dialect::MySql => (" AS new ON DUPLICATE KEY UPDATE", "new"),
+            _ => (" ON CONFLICT (id) DO UPDATE SET", "excluded"),
+        };
+        let columns: Vec<_> = columns.iter().map(|it| format!("{it} = {new}.{it}")).collect();
+        format!("{start} {}", columns.join(", "))
+    }
+
+    /// The same as [`Self::query`], for a statement that is put together of constants.
+    pub fn translate(&self, statement: &str) -> Statement {
         sqlx::query(AssertSqlSafe(match self.dialect {
             // It has one connection, so a transaction holds all.
             Dialect::Sqlite => {

@@ -1,19 +1,11 @@
 //! Brings a schema up to date.
 
+use graff_runtime::schema::{Migration, pending};
 use sqlx::error::DatabaseError;
 use sqlx::mysql::MySqlDatabaseError;
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::{Database, Dialect, Error};
-
-/// One version of a schema. Once released, it never changes.
-pub struct Migration {
-    /// The oldest version whose code can still use the database afterwards.
-    pub oldest_reader: i64,
-    /// `BYTES` is the type of a long binary value. MySQL commits each statement on its own, so each
-    /// but `CREATE INDEX` must be harmless to repeat.
-    pub statements: &'static [&'static str],
-}
 
 const VERSIONS: &str = "CREATE TABLE IF NOT EXISTS graff_schemas (name VARCHAR(64) NOT NULL, \
     version BIGINT NOT NULL, oldest_reader BIGINT NOT NULL, PRIMARY KEY (name, version))";
@@ -24,6 +16,10 @@ fn has_index(error: &dyn DatabaseError) -> bool {
 
 impl Database {
     /// Runs those of `migrations`, numbered from 1, that the database has not had. Replicas take turns.
+    ///
+    /// Four types stand for each dialect's own: `BYTES`, `UUID` (16 bytes), `PROSE` (long text), and `EXACT` (text of up
+    /// to 255 bytes that is compared by them). MySQL commits each statement on its own, so each but `CREATE INDEX` must
+    /// be harmless to repeat.
     pub async fn migrate(
         &self,
         schema: &'static str,
@@ -44,27 +40,24 @@ impl Database {
         self.query(VERSIONS).execute(&self.pool).await?;
         let latest = "SELECT version, oldest_reader FROM graff_schemas WHERE name = ? \
             ORDER BY version DESC LIMIT 1";
-        let (stored, needs) =
-            match self.query(latest).bind(schema).fetch_optional(&self.pool).await? {
-                Some(row) => (row.try_get(0)?, row.try_get(1)?),
-                None => (0, 0),
-            };
-        let has = migrations.len() as i64;
-        if needs > has {
-            return Err(Error::Newer { schema, needs, has });
-        }
-        let bytes = match self.dialect {
-            Dialect::Sqlite => "BLOB",
-            Dialect::MySql => "LONGBLOB",
-            Dialect::Postgres => "BYTEA",
+        let latest = match self.query(latest).bind(schema).fetch_optional(&self.pool).await? {
+            Some(row) => Some((row.try_get(0)?, row.try_get(1)?)),
+            None => None,
         };
-        for (version, migration) in
-            (1_i64..).zip(migrations).filter(|(version, _)| *version > stored)
-        {
+        let types = match self.dialect {
+            Dialect::Sqlite => ["BLOB", "BLOB", "TEXT", "TEXT"],
+            Dialect::MySql => {
+                ["LONGBLOB", "BINARY(16)", "LONGTEXT CHARACTER SET utf8mb4", "VARBINARY(255)"]
+            }
+            Dialect::Postgres => ["BYTEA", "BYTEA", "TEXT", "TEXT COLLATE \"C\""],
+        };
+        for (version, migration) in pending(schema, migrations, latest)? {
             let mut transaction = self.begin().await?;
             for statement in migration.statements {
-                let statement = AssertSqlSafe(statement.replace("BYTES", bytes));
-                match sqlx::query(statement).execute(&mut *transaction).await {
+                let names = ["BYTES", "UUID", "PROSE", "EXACT"].into_iter().zip(types);
+                let statement =
+                    names.fold(statement.to_string(), |text, (name, own)| text.replace(name, own));
+                match sqlx::query(AssertSqlSafe(statement)).execute(&mut *transaction).await {
                     Err(sqlx::Error::Database(error)) if has_index(&*error) => {}
                     outcome => _ = outcome?,
                 }
@@ -96,7 +89,13 @@ mod tests {
             database.migrate("test", &ALL[..known]).await.unwrap();
         }
         let refused = database.migrate("test", &ALL[..2]).await;
-        assert!(matches!(refused, Err(Error::Newer { needs: 3, has: 2, .. })), "{refused:?}");
+        assert!(
+            matches!(
+                refused,
+                Err(Error::Newer(graff_runtime::schema::Newer { needs: 3, has: 2, .. }))
+            ),
+            "{refused:?}"
+        );
         assert!(folder.path().join("a b?#%.db").exists());
     }
 }

@@ -37,35 +37,6 @@ async fn argo_health(resource: &Value) -> String {
     run("lua5.1", &["-"], &program).await.unwrap()
 }
 
-/// The Gateway API's kinds without their schemas, or the project's own CRDs from `GATEWAY_API_CRDS`.
-async fn install_gateway_api(site: &Site) {
-    if let Ok(folder) = std::env::var("GATEWAY_API_CRDS") {
-        site.kubectl(&["apply", "--server-side", "-f", &folder]).await;
-    } else {
-        let kinds =
-            "GatewayClass Gateway HTTPRoute GRPCRoute TLSRoute ReferenceGrant BackendTLSPolicy";
-        for kind in kinds.split(' ') {
-            let gvk = kube::api::GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", kind);
-            let plural = kube::api::ApiResource::from_gvk(&gvk).plural;
-            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": {"status": {}}});
-            site.put(json!({
-                "apiVersion": "apiextensions.k8s.io/v1",
-                "kind": "CustomResourceDefinition",
-                "metadata": {"name": format!("{plural}.{}", gvk.group), "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
-                "spec": {
-                    "group": gvk.group,
-                    "names": {"kind": kind, "plural": plural},
-                    "scope": if kind == "GatewayClass" { "Cluster" } else { "Namespaced" },
-                    "versions": [version("v1"), version("v1beta1")],
-                },
-            }))
-            .await;
-        }
-    }
-    site.kubectl(&["wait", "crd", "--all", "--for=condition=Established"]).await;
-}
-
 on_the_cluster! {
     async fn argo_cd_sees_each_state_suspend_withholds_edits_and_history_is_kept() {
         let mut site = Site::new("argo").await;
@@ -102,7 +73,8 @@ on_the_cluster! {
         let mut site = Site::new("expose").await;
         site.apply(json!({"candidate": service("legacy"), "expose": {"host": "route.test", "gateway": {"name": "public"}}})).await;
         assert!(site.until_health("Reconciling", "KindNotInstalled").await.contains("HTTPRoute"));
-        install_gateway_api(&site).await;
+        let kinds = "GatewayClass Gateway HTTPRoute GRPCRoute TLSRoute ReferenceGrant BackendTLSPolicy";
+        site.install_kinds("GATEWAY_API_CRDS", "gateway.networking.k8s.io", &["v1", "v1beta1"], kinds).await;
 
         let made = rcgen::generate_simple_self_signed(["route.test".to_owned(), "ingress.test".to_owned()]).unwrap();
         let entries = json!({"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()});

@@ -12,6 +12,7 @@ macro_rules! on_the_cluster {
 mod bad_input;
 mod bundles;
 mod canary;
+mod comments;
 mod deletion;
 mod gitops;
 mod leader;

@@ -5,6 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use serde::{Deserialize, Serialize};
 
 use super::BundleServerStatus;
+use crate::claim::Claim;
 use crate::expose::Expose;
 use crate::secret::SecretKeySource;
 use crate::units::Duration;
@@ -27,8 +28,7 @@ use crate::units::Duration;
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
-        .message("metadata.name must suit a Service: up to 63 of a-z, 0-9 and -, starting with a letter")
+    validation = crate::expose::service_name()
 )]
 pub struct BundleServerSpec {
     /// Where devices reach the Service. Default: from expose, else the chart's bundles.publicUrl,
@@ -93,23 +93,5 @@ impl Default for BundleServerSpec {
             allow_local_sources: false,
             trusted_proxies: Vec::new(),
         }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase", default = "Claim::default")]
-pub struct Claim {
-    #[schemars(length(max = 16))]
-    #[x_kube(validation = Rule::new("self.matches('^[1-9][0-9]*(Mi|Gi|Ti)$')").message("must be a size such as 10Gi"))]
-    pub size: String,
-    /// Default: the cluster's default class.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
-    pub storage_class_name: Option<String>,
-}
-
-impl Default for Claim {
-    fn default() -> Self {
-        Self { size: "10Gi".into(), storage_class_name: None }
     }
 }

@@ -1,20 +1,17 @@
-//! Gets the samples out of a switch's proxies, with the caller's own rights.
+//! Gets the samples out of a switch's proxies.
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures::future::join_all;
 use graff_api::switch::GraffSwitch;
-use graff_controller::ADMIN_PORT;
 use graff_controller::switch::{credentials_name, proxy_selector};
-use graff_runtime::admin::{Connection, Credentials};
 use graff_switch::admin::{SAMPLES_PATH, Sample};
-use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
 
-use crate::state_dir::{ADMIN_ANNOTATION, LISTEN_ANNOTATION};
-use crate::target::{Target, refusal};
+use crate::admin::AdminPort;
+use crate::state_dir::LISTEN_ANNOTATION;
+use crate::target::Target;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -23,70 +20,22 @@ pub async fn samples(
     target: &Target,
     switch: &GraffSwitch,
 ) -> anyhow::Result<(Vec<Sample>, String)> {
-    match target {
-        Target::Local(state, _) => {
-            let address = |key| switch.annotations().get(key).context("the state holds no address");
-            let fetch = async {
-                let mut connection = Connection::open(
-                    address(ADMIN_ANNOTATION)?.parse::<std::net::SocketAddr>()?,
-                    &state.credentials()?,
-                )
-                .await?;
-                anyhow::Ok(
-                    tokio::time::timeout(PATIENCE, connection.call(SAMPLES_PATH, &())).await??,
-                )
-            };
-            let samples = fetch
-                .await
-                .context("samples stay in memory, and this `graff run` does not answer")?;
-            Ok((samples, format!("http://{}", address(LISTEN_ANNOTATION)?)))
-        }
-        Target::Cluster(client) => {
-            let inside = format!("http://{}.{}", switch.name_any(), client.default_namespace());
-            Ok((from_pods(client, &switch.name_any()).await?, inside))
-        }
-    }
-}
-
-async fn from_pods(client: &Client, name: &str) -> anyhow::Result<Vec<Sample>> {
-    let secret = Api::<Secret>::default_namespaced(client.clone())
-        .get(&credentials_name(name))
-        .await
-        .map_err(refusal)?;
-    let mut entries = secret.data.unwrap_or_default();
-    let credentials = Credentials::from_entries(|key| {
-        anyhow::Ok(String::from_utf8(
-            entries.remove(key).context("the proxy's Secret is incomplete")?.0,
-        )?)
-    })?;
-    let api = Api::<Pod>::default_namespaced(client.clone());
-    let running =
-        ListParams::default().labels(&proxy_selector(name)).fields("status.phase=Running");
-    let pods: Vec<_> = api
-        .list_metadata(&running)
-        .await
-        .map_err(refusal)?
-        .iter()
-        .map(ResourceExt::name_any)
-        .collect();
-    let fetch = async |pod: &String| {
-        let mut forward =
-            api.portforward(pod, &[ADMIN_PORT]).await.context("cannot port-forward")?;
-        let stream = forward.take_stream(ADMIN_PORT).context("cannot port-forward")?;
-        anyhow::Ok(
-            Connection::over(stream, &credentials)
-                .await?
-                .call::<Vec<Sample>>(SAMPLES_PATH, &())
-                .await?,
-        )
+    let name = switch.name_any();
+    let ports =
+        target.admin_ports(switch, &credentials_name(&name), &proxy_selector(&name)).await?;
+    let fetch = async |port: &AdminPort| {
+        anyhow::Ok(port.connect().await?.call::<Vec<Sample>>(SAMPLES_PATH, &()).await?)
     };
     let answers =
-        join_all(pods.iter().map(async |pod| tokio::time::timeout(PATIENCE, fetch(pod)).await?))
+        join_all(ports.iter().map(async |port| tokio::time::timeout(PATIENCE, fetch(port)).await?))
             .await;
-    let heard = pods.iter().zip(answers).filter_map(|(pod, answer)| {
-        answer.inspect_err(|error| eprintln!("graff: pod {pod} is left out: {error:#}")).ok()
+    let heard = ports.iter().zip(answers).filter_map(|(port, answer)| {
+        answer.inspect_err(|error| eprintln!("graff: {} is left out: {error:#}", port.name)).ok()
     });
     let heard: Vec<_> = heard.collect();
-    ensure!(!heard.is_empty(), "no proxy pod of {name} answered");
-    Ok(heard.concat())
+    ensure!(!heard.is_empty(), "samples stay in memory, and no proxy of {name} answered");
+    let inside = || format!("{name}.{}", switch.namespace().unwrap_or_default());
+    let local =
+        switch.annotations().get(LISTEN_ANNOTATION).filter(|_| matches!(target, Target::Local(..)));
+    Ok((heard.concat(), format!("http://{}", local.cloned().unwrap_or_else(inside))))
 }

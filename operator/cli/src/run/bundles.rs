@@ -17,75 +17,40 @@ use graff_runtime::drain::Drain;
 use graff_runtime::observability::{self, Registry};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 
 use super::files::Bundles;
-use super::ports::{self, Addresses};
+use super::hosted::{Hosted, Tenant};
+use super::ports::{self, Ports};
 use super::{Host, unkept};
 use crate::backing;
 use crate::kind::Kind;
 use crate::serve::PATIENCE;
 use crate::state_dir::{Decisions, key};
 
-const TICK: Duration = Duration::from_millis(100);
 const COUNTER_INTERVAL: SignedDuration = SignedDuration::from_millis(500);
 
-enum Edit {
-    Taken(Box<Bundles>),
-    /// Why the files' last edit is not in force.
-    Refused(Health),
-}
-
-pub struct HostedBundles {
-    pub address: SocketAddr,
-    edits: mpsc::UnboundedSender<Edit>,
-    task: JoinHandle<()>,
-}
-
-impl HostedBundles {
-    pub fn start(wanted: Bundles, address: SocketAddr, host: &Host) -> anyhow::Result<Self> {
-        let (addresses, listeners) = ports::open(address)?;
-        let stored = host.state.load(&wanted.server).ok().flatten();
-        let mut server = Server {
-            host: host.clone(),
-            credentials: host.state.credentials()?,
-            addresses,
-            listeners: listeners
-                .into_iter()
-                .map(TcpListener::into_std)
-                .collect::<Result<_, _>>()?,
-            link: Link::new(addresses.admin),
-            resource: stored.unwrap_or_else(|| wanted.server.clone()),
-            stored: None,
-            wanted: wanted.clone(),
-            releases: BTreeMap::new(),
-            lines: Default::default(),
-            decisions: HashMap::new(),
-            running: None,
-            settings: None,
-            trouble: None,
-        };
-        server.edit(wanted);
-        tracing::info!(server = server.resource.name_any(), listen = %addresses.http, metrics = %addresses.metrics, "serving");
-        let (edits, inbox) = mpsc::unbounded_channel();
-        Ok(Self { address: addresses.http, edits, task: tokio::spawn(server.run(inbox)) })
-    }
-
-    pub fn edit(&self, wanted: Bundles) {
-        let _runs_until_this_is_dropped = self.edits.send(Edit::Taken(wanted.into()));
-    }
-
-    pub fn refuse(&self, trouble: Health) {
-        let _runs_until_this_is_dropped = self.edits.send(Edit::Refused(trouble));
-    }
-
-    /// Closes the port, and resolves when the requests under way have their answers.
-    pub async fn drained(self) {
-        drop(self.edits);
-        let _ended = self.task.await;
-    }
+pub fn start(wanted: Bundles, address: SocketAddr, host: &Host) -> anyhow::Result<Hosted<Bundles>> {
+    let (ports, stored) = (Ports::open(address)?, host.state.load(&wanted.server).ok().flatten());
+    let addresses = ports.addresses;
+    let mut server = Server {
+        host: host.clone(),
+        credentials: host.state.credentials()?,
+        ports,
+        link: Link::new(addresses.admin),
+        resource: stored.unwrap_or_else(|| wanted.server.clone()),
+        stored: None,
+        wanted: wanted.clone(),
+        releases: BTreeMap::new(),
+        lines: Default::default(),
+        decisions: HashMap::new(),
+        running: None,
+        settings: None,
+        trouble: None,
+    };
+    server.take(wanted);
+    addresses.announce("bundles", &server.resource.name_any());
+    Ok(Hosted::start(addresses.http, server))
 }
 
 /// The services, on the stores that they were started with.
@@ -99,9 +64,7 @@ struct Running {
 struct Server {
     host: Host,
     credentials: Credentials,
-    addresses: Addresses,
-    /// For clients, metrics and admin. They outlive a change of stores.
-    listeners: Vec<std::net::TcpListener>,
+    ports: Ports,
     link: Link,
     resource: BundleServer,
     stored: Option<BundleServer>,
@@ -116,37 +79,44 @@ struct Server {
     trouble: Option<Health>,
 }
 
-impl Server {
-    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Edit>) {
-        loop {
-            match tokio::time::timeout(TICK, inbox.recv()).await {
-                Ok(None) => break,
-                Ok(Some(Edit::Taken(wanted))) => self.edit(*wanted),
-                Ok(Some(Edit::Refused(trouble))) => self.trouble = Some(trouble),
-                Err(_) => {}
-            }
-            self.reconcile().await.unwrap_or_else(unkept);
-        }
-        self.listeners.clear();
+impl Tenant for Server {
+    type Wanted = Bundles;
+
+    async fn edit(&mut self, wanted: Bundles) {
+        self.take(wanted);
+    }
+
+    fn refuse(&mut self, trouble: Health) {
+        self.trouble = Some(trouble);
+    }
+
+    async fn reconcile(&mut self) -> anyhow::Result<()> {
+        self.exchange().await
+    }
+
+    async fn drain(mut self) {
+        self.ports.close();
         if let Some(running) = self.running {
             running.drain.run(Duration::ZERO, PATIENCE).await;
             running.edge.flush().await;
         }
     }
+}
 
+impl Server {
     fn public_url(&self) -> (String, &'static str) {
         match &self.resource.spec.public_url {
             Some(url) => (url.trim_end_matches('/').to_owned(), "spec.publicUrl"),
-            None => (format!("http://{}", self.addresses.http), "the listen address"),
+            None => (format!("http://{}", self.ports.addresses.http), "the listen address"),
         }
     }
 
-    fn edit(&mut self, wanted: Bundles) {
+    fn take(&mut self, wanted: Bundles) {
         let mut server =
             BundleServer { status: self.resource.status.take(), ..wanted.server.clone() };
         server.metadata.generation =
             ports::generation(&self.resource.metadata, server.spec != self.resource.spec);
-        self.addresses.note_in(&mut server.metadata);
+        self.ports.addresses.note_in(&mut server.metadata);
         self.host.state.store_derived(&server).unwrap_or_else(unkept);
         self.resource = server;
         let mut before = std::mem::take(&mut self.releases);
@@ -182,7 +152,7 @@ impl Server {
             let running = self
                 .start(stores)
                 .map_err(|error| Health::stalled("InvalidSpec", format!("{error:#}")))?;
-            self.link = Link::new(self.addresses.admin);
+            self.link = Link::new(self.ports.addresses.admin);
             if let Some(Running { drain, .. }) = self.running.replace(running) {
                 tokio::spawn(async move { drain.run(Duration::ZERO, PATIENCE).await });
             }
@@ -192,26 +162,25 @@ impl Server {
 
     fn start(&self, stores: Stores) -> anyhow::Result<Running> {
         let name = key(&self.resource);
-        let origin =
-            backing::origin(name.clone(), &stores, &self.host.state.data_folder(&self.resource))?;
-        let link = OriginLink::new(self.addresses.admin.to_string(), self.credentials.clone());
+        let origin = backing::origin(
+            name.clone(),
+            &stores,
+            &self.host.state.data_folder("bundles", &self.resource),
+        )?;
+        let link =
+            OriginLink::new(self.ports.addresses.admin.to_string(), self.credentials.clone());
         let (registry, service, drain) = (Registry::new(), Service::new(), Drain::default());
         let edge = Edge::new(backing::edge(name, &stores, link)?, &registry);
-        let listener = |place: usize| TcpListener::from_std(self.listeners[place].try_clone()?);
+        let [http, metrics, admin] = self.ports.listeners()?;
         let (mut tasks, watched) = (JoinSet::new(), edge.clone());
-        tasks.spawn(admin::serve(listener(2)?, &self.credentials, service.clone().routes())?);
+        tasks.spawn(admin::serve(admin, &self.credentials, service.clone().routes())?);
         tasks.spawn(service.run(origin));
         tasks.spawn(edge.clone().run());
-        tasks.spawn(observability::serve(listener(1)?, registry, move || watched.is_ready()));
-        let (serving, watched) = (
-            edge.clone().serve(self.host.workers.clone(), listener(0)?, drain.clone()),
-            edge.clone(),
-        );
+        tasks.spawn(observability::serve(metrics, registry, move || watched.is_ready()));
+        let (serving, watched) =
+            (edge.clone().serve(self.host.workers.clone(), http, drain.clone()), edge.clone());
         tasks.spawn(async move {
-            // The first clients wait a moment for the catalogue, as no other edge can take them.
-            for _ in (0..300).take_while(|_| !watched.is_ready()) {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
+            ports::until(|| watched.is_ready()).await;
             serving.await;
         });
         Ok(Running { stores, edge, drain, _tasks: tasks })
@@ -253,7 +222,7 @@ impl Server {
         }
     }
 
-    async fn reconcile(&mut self) -> anyhow::Result<()> {
+    async fn exchange(&mut self) -> anyhow::Result<()> {
         let decisions = self.host.state.decisions(Kind::Release)?;
         if std::mem::replace(&mut self.decisions, decisions) != self.decisions {
             self.review();

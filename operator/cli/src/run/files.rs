@@ -8,9 +8,12 @@ use graff_api::bundles::{BundleRelease, BundleServer};
 use graff_api::manifest::Content;
 use graff_api::switch::GraffSwitch;
 use graff_controller::bundles::server_of;
+use graff_controller::comments::Wanted;
+use graff_controller::health::Health;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
+use super::comments::Comments;
 use crate::{BadInput, validate};
 
 /// Each file's text, or why it can't be read.
@@ -26,6 +29,7 @@ pub struct Files {
 pub enum Service {
     Switch(Box<GraffSwitch>, Arc<Surroundings>),
     Bundles(Box<Bundles>),
+    Comments(Box<Comments>),
 }
 
 #[derive(Clone)]
@@ -43,6 +47,19 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
+    /// The Secrets in these files.
+    pub fn read(paths: &[PathBuf]) -> Result<Self, BadInput> {
+        let mut all = Self::default();
+        for path in paths {
+            for (_, content) in validate::parse(path, &validate::read(path)?, |_| Ok(()))? {
+                if let Content::Foreign(object) = content {
+                    all.add(object).map_err(BadInput)?;
+                }
+            }
+        }
+        Ok(all)
+    }
+
     pub fn secret(&self, namespace: &str, name: &str) -> Option<BTreeMap<String, String>> {
         self.secrets.get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
@@ -109,6 +126,7 @@ impl Files {
                     Content::Switch(it) => &mut it.metadata,
                     Content::BundleRelease(it) => &mut it.metadata,
                     Content::BundleServer(it) => &mut it.metadata,
+                    Content::Comments(it) => &mut it.metadata,
                     Content::Foreign(object) => {
                         surroundings.add(object.take()).map_err(wrong)?;
                         continue;
@@ -179,6 +197,18 @@ fn services(all: Vec<Content>, surroundings: Arc<Surroundings>) -> Result<Vec<Se
                     services.push(bundles(server));
                 }
                 releases.entry((namespace, name)).or_default().push(*release);
+            }
+            Content::Comments(resource) => {
+                let (namespace, name) =
+                    (resource.namespace().unwrap_or_default(), resource.name_any());
+                let wrong = |health: Health| format!("CommentCluster/{name}: {}", health.message);
+                let wanted = Wanted::of(&resource.spec, &namespace, &name).map_err(wrong)?;
+                let secrets = wanted
+                    .secrets(&mut |name| Ok(surroundings.secret(&namespace, name)))
+                    .map_err(wrong)?;
+                services.push(Service::Comments(
+                    Comments { resource: *resource, wanted, secrets }.into(),
+                ));
             }
             Content::Foreign(_) => {}
         }

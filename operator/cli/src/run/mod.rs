@@ -1,7 +1,9 @@
 //! `graff run`: the operator's planners and services in one process, driven by files.
 
 mod bundles;
+mod comments;
 mod files;
+mod hosted;
 mod ports;
 mod switch;
 mod sync;
@@ -19,9 +21,10 @@ use graff_runtime::drain::stop_signal;
 use graff_runtime::logging;
 use graff_runtime::server::Workers;
 
-use self::bundles::HostedBundles;
+use self::comments::Comments;
 pub use self::files::Surroundings;
-use self::files::{Files, Service};
+use self::files::{Bundles, Files, Service};
+use self::hosted::Hosted;
 use self::switch::HostedSwitch;
 use crate::kind::Kind;
 use crate::serve::Threads;
@@ -64,7 +67,8 @@ struct Runner {
     first_address: SocketAddr,
     /// By `NAMESPACE/NAME`.
     switches: HashMap<String, HostedSwitch>,
-    servers: HashMap<String, HostedBundles>,
+    servers: HashMap<String, Hosted<Bundles>>,
+    sites: HashMap<String, Hosted<Comments>>,
     /// Why the files' last edit is not in force.
     trouble: Option<Health>,
 }
@@ -88,6 +92,7 @@ pub async fn run(args: Args, target: TargetArgs) -> anyhow::Result<()> {
         first_address: args.listen,
         switches: HashMap::new(),
         servers: HashMap::new(),
+        sites: HashMap::new(),
         trouble: None,
     };
     runner.converge(wanted)?;
@@ -101,15 +106,21 @@ pub async fn run(args: Args, target: TargetArgs) -> anyhow::Result<()> {
                     "the edit was not applied; the last good one keeps running"
                 );
                 let trouble = Health::stalled("InvalidSpec", format!("{error:#}"));
-                runner.servers.values().for_each(|server| server.refuse(trouble.clone()));
+                runner.servers.values().for_each(|server| server.edit(Err(trouble.clone())));
+                runner.sites.values().for_each(|site| site.edit(Err(trouble.clone())));
                 trouble
             });
         }
         runner.reconcile();
     }
     tracing::info!("draining");
-    let servers = std::mem::take(&mut runner.servers).into_values().map(HostedBundles::drained);
-    tokio::join!(join_all(runner.switches.values().map(HostedSwitch::drained)), join_all(servers));
+    let servers = std::mem::take(&mut runner.servers).into_values().map(Hosted::drained);
+    let sites = std::mem::take(&mut runner.sites).into_values().map(Hosted::drained);
+    tokio::join!(
+        join_all(runner.switches.values().map(HostedSwitch::drained)),
+        join_all(servers),
+        join_all(sites)
+    );
     runner.reconcile();
     Ok(())
 }
@@ -121,6 +132,7 @@ impl Runner {
         for service in &wanted {
             match service {
                 Service::Switch(switch, _) => keys.extend([(Kind::Switch, key(&**switch))]),
+                Service::Comments(it) => keys.extend([(Kind::Comments, key(&it.resource))]),
                 Service::Bundles(it) => {
                     keys.extend(it.releases.iter().map(|release| (Kind::Release, key(release))));
                     keys.insert((Kind::Server, key(&it.server)));
@@ -132,12 +144,16 @@ impl Runner {
             .switches
             .values()
             .flat_map(HostedSwitch::addresses)
-            .chain(self.servers.values().map(|it| it.address));
+            .chain(self.servers.values().map(|it| it.address))
+            .chain(self.sites.values().map(|it| it.address));
         let taken: Vec<_> = addresses.map(|address| address.port()).collect();
         for (_, removed) in self.switches.extract_if(|key, _| !exists(Kind::Switch, key)) {
             tokio::spawn(removed.drained());
         }
         for (_, removed) in self.servers.extract_if(|key, _| !exists(Kind::Server, key)) {
+            tokio::spawn(removed.drained());
+        }
+        for (_, removed) in self.sites.extract_if(|key, _| !exists(Kind::Comments, key)) {
             tokio::spawn(removed.drained());
         }
         Kind::ALL
@@ -165,10 +181,16 @@ impl Runner {
                         )?)
                     }
                 },
-                Service::Bundles(bundles) => match self.servers.entry(key(&bundles.server)) {
-                    Entry::Occupied(hosted) => hosted.get().edit(*bundles),
+                Service::Comments(site) => match self.sites.entry(key(&site.resource)) {
+                    Entry::Occupied(hosted) => hosted.get().edit(Ok(*site)),
                     Entry::Vacant(place) => {
-                        _ = place.insert(HostedBundles::start(*bundles, address()?, &self.host)?)
+                        _ = place.insert(comments::start(*site, address()?, &self.host)?)
+                    }
+                },
+                Service::Bundles(bundles) => match self.servers.entry(key(&bundles.server)) {
+                    Entry::Occupied(hosted) => hosted.get().edit(Ok(*bundles)),
+                    Entry::Vacant(place) => {
+                        _ = place.insert(bundles::start(*bundles, address()?, &self.host)?)
                     }
                 },
             }

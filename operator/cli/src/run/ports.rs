@@ -31,7 +31,47 @@ pub fn open(address: SocketAddr) -> anyhow::Result<(Addresses, [TcpListener; 3])
     ))
 }
 
+/// Ports that stay open while the service behind them is started anew.
+pub struct Ports {
+    pub addresses: Addresses,
+    listeners: Vec<std::net::TcpListener>,
+}
+
+impl Ports {
+    pub fn open(address: SocketAddr) -> anyhow::Result<Self> {
+        let (addresses, listeners) = open(address)?;
+        Ok(Self {
+            addresses,
+            listeners: listeners
+                .into_iter()
+                .map(TcpListener::into_std)
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// For clients, metrics and admin.
+    pub fn listeners(&self) -> std::io::Result<[TcpListener; 3]> {
+        let listener = |place: usize| TcpListener::from_std(self.listeners[place].try_clone()?);
+        Ok([listener(0)?, listener(1)?, listener(2)?])
+    }
+
+    pub fn close(&mut self) {
+        self.listeners.clear();
+    }
+}
+
+/// Lets the first clients wait a moment for a service, as no other can take them.
+pub async fn until(is_ready: impl Fn() -> bool) {
+    for _ in (0..300).take_while(|_| !is_ready()) {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+}
+
 impl Addresses {
+    pub fn announce(self, service: &str, name: &str) {
+        tracing::info!(service, name, listen = %self.http, metrics = %self.metrics, "serving");
+    }
+
     pub fn note_in(self, metadata: &mut ObjectMeta) {
         let all = [
             (LISTEN_ANNOTATION, self.http),

@@ -2,14 +2,7 @@
 
 use graff_api::bundles::{BundleRelease, BundleServer, DeviceStatus};
 
-use super::rollout;
-use crate::table::aligned;
-
-fn labelled<const N: usize>(lines: [(&str, Option<String>); N]) -> String {
-    let lines: Vec<_> =
-        lines.into_iter().filter_map(|(label, line)| Some([label.to_owned(), line?])).collect();
-    aligned("  ", &lines)
-}
+use super::{labelled, rollout};
 
 pub fn release(release: BundleRelease) -> String {
     let status = release.status.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! `graff status`.
 
 mod bundles;
+mod comments;
 mod switch;
 pub mod sync;
 
@@ -11,7 +12,7 @@ use graff_api::status::{Condition, READY, RolloutStatus};
 use crate::kind::{Found, Kind, Name};
 use crate::print;
 use crate::state_dir::key;
-use crate::table::printable;
+use crate::table::{aligned, printable};
 use crate::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -52,19 +53,9 @@ pub async fn show(args: Args, target: TargetArgs) -> anyhow::Result<()> {
         }
         let items = || serde_json::json!({"items": all.iter().map(|found| &found.object).collect::<Vec<_>>()});
         let text = match args.output {
-            Output::Json if args.watch => format!(
-                "{}
-",
-                items()
-            ),
-            Output::Json => format!(
-                "{:#}
-",
-                items()
-            ),
-            Output::Text if all.is_empty() => "No resources.
-"
-            .into(),
+            Output::Json if args.watch => format!("{}\n", items()),
+            Output::Json => format!("{:#}\n", items()),
+            Output::Text if all.is_empty() => "No resources.\n".into(),
             Output::Text => all.iter().map(describe).collect(),
         };
         if text != shown {
@@ -91,10 +82,17 @@ fn describe(found: &Found) -> String {
         Kind::Switch => found.typed().map(switch::describe),
         Kind::Release => found.typed().map(bundles::release),
         Kind::Server => found.typed().map(bundles::server),
+        Kind::Comments => found.typed().map(comments::describe),
     };
     let details = details
         .unwrap_or_else(|error| format!("  cannot read it: {}\n", printable(&error.to_string())));
     format!("{} {}: {health}\n{details}\n", found.kind.resource().kind, key(&found.object))
+}
+
+fn labelled<const N: usize>(lines: [(&str, Option<String>); N]) -> String {
+    let lines: Vec<_> =
+        lines.into_iter().filter_map(|(label, line)| Some([label.to_owned(), line?])).collect();
+    aligned("  ", &lines)
 }
 
 fn rollout(rollout: &RolloutStatus) -> String {

@@ -15,7 +15,7 @@ use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::children::{Child, Children, Kind, Owner, Slot};
+use crate::children::{Children, Kind, Owner, Plan, Slot};
 use crate::decisions::Decisions;
 use crate::expose;
 use crate::gray::{self, Fleet, Pods, Source, Sources};
@@ -49,15 +49,10 @@ impl Stores {
     pub fn of(spec: &BundleServerSpec, secret: Secret<'_>) -> Result<Self, Health> {
         let mut url =
             |source: &Option<graff_api::secret::SecretKeySource>, field, schemes: &[&str]| {
-                let Some(source) = source else { return Ok(None) };
-                let url = secrets::entry(secret, &source.secret_key_ref, field)?.trim().to_owned();
-                if url.split_once("://").is_some_and(|(scheme, _)| schemes.contains(&scheme)) {
-                    return Ok(Some(url));
-                }
-                Err(Health::stalled(
-                    "InvalidSpec",
-                    format!("spec.{field}: the URL must start with {}://", schemes.join(":// or ")),
-                ))
+                source
+                    .as_ref()
+                    .map(|it| secrets::url(secret, &it.secret_key_ref, field, schemes))
+                    .transpose()
             };
         Ok(Self {
             database: url(
@@ -100,18 +95,9 @@ pub fn settings(
     public_url: &str,
     prometheus_url: &str,
 ) -> Result<Settings, Health> {
-    let network = |text: &String| {
-        let invalid = |_| {
-            Health::stalled(
-                "InvalidSpec",
-                format!("spec.trustedProxies: {text:?} is not a network such as 203.0.113.0/24"),
-            )
-        };
-        text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(Into::into)).map_err(invalid)
-    };
     Ok(Settings {
         blob_url: spec.cdn_url.as_deref().unwrap_or(public_url).trim_end_matches('/').to_owned(),
-        trusted_proxies: spec.trusted_proxies.iter().map(network).collect::<Result<_, _>>()?,
+        trusted_proxies: expose::trusted_proxies(&spec.trusted_proxies)?,
         retention: spec.retention.0,
         reach: if spec.allow_local_sources { Reach::Local } else { Reach::Remote },
         prometheus_url: Some(prometheus_url.to_owned()).filter(|url| !url.is_empty()),
@@ -124,25 +110,18 @@ pub fn public_url(
     owner: &Owner,
     chart: &BundleSettings,
 ) -> (String, &'static str) {
-    let (url, source) =
-        match (&spec.public_url, spec.expose.as_ref().filter(|it| !it.host.starts_with('*'))) {
-            (Some(url), _) => (url.clone(), "spec.publicUrl"),
-            (_, Some(expose)) => {
-                let secure = expose.tls.is_some() || expose.gateway.is_some();
-                (format!("http{}://{}", if secure { "s" } else { "" }, expose.host), "spec.expose")
-            }
-            _ if !chart.public_url.is_empty() => (
-                chart
-                    .public_url
-                    .replace("{namespace}", &owner.namespace)
-                    .replace("{name}", &owner.name),
-                "the chart's bundles.publicUrl",
-            ),
-            _ => (
-                format!("http://{}.{}.svc", owner.name, owner.namespace),
-                "the Service, which devices can't reach",
-            ),
-        };
+    let (url, source) = match (&spec.public_url, spec.expose.as_ref().and_then(expose::url)) {
+        (Some(url), _) => (url.clone(), "spec.publicUrl"),
+        (_, Some(url)) => (url, "spec.expose"),
+        _ if !chart.public_url.is_empty() => (
+            chart
+                .public_url
+                .replace("{namespace}", &owner.namespace)
+                .replace("{name}", &owner.name),
+            "the chart's bundles.publicUrl",
+        ),
+        _ => (expose::inner_url(owner), "the Service, which devices can't reach"),
+    };
     (url.trim_end_matches('/').to_owned(), source)
 }
 
@@ -170,12 +149,6 @@ pub struct Observed<'a> {
     pub now: Timestamp,
 }
 
-pub struct Plan {
-    pub apply: Vec<Child>,
-    pub delete: Vec<Slot>,
-    pub concerns: Vec<Health>,
-}
-
 /// Sets `status.rollout`, and moves `ledger` on.
 pub fn plan(observed: &Observed<'_>, ledger: &mut Ledger, status: &mut BundleServerStatus) -> Plan {
     let Observed { owner, spec, children, now, .. } = *observed;
@@ -197,6 +170,8 @@ pub fn plan(observed: &Observed<'_>, ledger: &mut Ledger, status: &mut BundleSer
             .take(observed.annotations, &wanted)
             .map(|(decision, _)| decision),
         canary_lag: observed.vitals.0.clone(),
+        checks: "",
+        self_check: None,
         requests: observed.vitals.1,
         bake_time: observed.pod_settings.bake_time.0,
         now,
@@ -214,17 +189,7 @@ pub fn plan(observed: &Observed<'_>, ledger: &mut Ledger, status: &mut BundleSer
         own_pods::budget(owner, BUDGET, "edge"),
     ]);
     apply.extend(spec.expose.iter().map(|wanted| expose::child(owner, wanted)));
-    let mut apply: Vec<_> = apply.into_iter().map(|child| owner.bind(child)).collect();
-    if needs_claim(spec) {
-        let requests = json!({"storage": spec.claim.size});
-        let mut claim =
-            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": requests}});
-        spec.claim
-            .storage_class_name
-            .iter()
-            .for_each(|class| claim["storageClassName"] = class.clone().into());
-        apply.insert(0, owner.child(CLAIM, json!({"spec": claim})));
-    }
+    let claim = needs_claim(spec).then(|| own_pods::claim(owner, CLAIM, &spec.claim));
 
     let origin_pods = pods_of(ORIGIN);
     let starting = (origin_pods.ready() == 0).then(|| {
@@ -239,8 +204,7 @@ pub fn plan(observed: &Observed<'_>, ledger: &mut Ledger, status: &mut BundleSer
         .collect();
     status.rollout = Some(gray::status(&rollout, &wanted));
     ledger.edges = Some(rollout);
-    let unwanted = |slot: &&Slot| **slot != CLAIM && apply.iter().all(|child| child.slot != **slot);
-    Plan { delete: children.keys().filter(unwanted).copied().collect(), apply, concerns }
+    Plan::of(owner, apply, claim, children, concerns)
 }
 
 fn needs_claim(spec: &BundleServerSpec) -> bool {

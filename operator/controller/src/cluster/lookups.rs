@@ -1,6 +1,6 @@
 //! Single objects that are not watched, such as Secrets, read in the background and kept for a while.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,8 @@ use tokio::sync::Semaphore;
 
 use super::cache::scoped;
 use super::call;
+use crate::children::Kind;
+use crate::health::Health;
 
 const RECHECK_FOUND: Duration = Duration::from_secs(20);
 const RECHECK_MISSING: Duration = Duration::from_secs(2);
@@ -79,6 +81,26 @@ impl Lookups {
             tokio::spawn(self.clone().read(kind.clone(), key));
         }
         lookup
+    }
+
+    /// A Secret's entries as they were at `since` or later. Until it has been read, the error has `reason`.
+    pub fn secret(
+        &self,
+        namespace: &str,
+        name: &str,
+        since: Instant,
+        reason: &str,
+    ) -> Result<Option<BTreeMap<String, String>>, Health> {
+        match self.get(&Kind::Secret.resource(), Some(namespace), name, Some(since)) {
+            Lookup::Found(secret) => Ok(Some(super::credentials::entries(&secret))),
+            Lookup::Missing => Ok(None),
+            Lookup::Pending(None) => {
+                Err(Health::reconciling(reason, format!("reading Secret {name}")))
+            }
+            Lookup::Pending(Some(cause)) => {
+                Err(Health::reconciling(reason, format!("reading Secret {name}: {cause}")))
+            }
+        }
     }
 
     async fn read(self, kind: ApiResource, key: Key) {

@@ -6,9 +6,10 @@ pub mod cache;
 pub mod credentials;
 pub mod links;
 pub mod lookups;
-pub mod route;
 pub mod sessions;
 mod sink;
+pub mod subject;
+pub mod unwatched;
 pub mod writer;
 
 use std::time::Duration;

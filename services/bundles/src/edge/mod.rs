@@ -35,7 +35,7 @@ pub use vitals::{VITALS_PATH, Vitals};
 use self::answer::{Answer, Refusal};
 use self::index::Index;
 use crate::catalogue::{Cursor, Head, redis};
-use crate::sighting::{Network, is_private};
+use crate::sighting::Network;
 use crate::storage::Storage;
 
 pub struct Backing {
@@ -65,24 +65,8 @@ struct Peer {
 }
 
 impl Peer {
-    /// The last hop that is not a proxy of ours.
     fn network(&self, headers: &HeaderMap, head: &Head) -> Network {
-        let trusted = |address: IpAddr| {
-            is_private(address)
-                || head.trusted_proxies.iter().any(|net| net.contains(&address.to_canonical()))
-        };
-        let values = headers.get_all("x-forwarded-for").iter().rev();
-        let mut hops =
-            values.flat_map(|value| value.to_str().unwrap_or_default().rsplit(',')).map(str::trim);
-        let parse =
-            |hop: &str| hop.parse().or_else(|_| hop.parse().map(|it: SocketAddr| it.ip())).ok();
-        let mut address = self.address;
-        while trusted(address)
-            && let Some(hop) = hops.next().and_then(parse)
-        {
-            address = hop;
-        }
-        address.into()
+        graff_runtime::client::address(self.address, headers, &head.trusted_proxies).into()
     }
 }
 
@@ -166,34 +150,6 @@ impl Edge {
             Box::pin(self.code_push_report(report, request, peer)).await
         } else {
             Err(Refusal::new(StatusCode::NOT_FOUND, "no such path"))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_client_can_add_hops_but_not_hide_behind_them() {
-        let head =
-            Head { trusted_proxies: vec!["198.51.100.0/24".parse().unwrap()], ..Head::default() };
-        for (peer, forwarded, client) in [
-            ("10.0.0.1", "1.1.1.1, 203.0.113.5", "203.0.113.5"),
-            ("10.0.0.1", "1.1.1.1, 203.0.113.5:4711, 198.51.100.7", "203.0.113.5"),
-            ("10.0.0.1", "1.1.1.1, junk, 10.0.9.9", "10.0.9.9"),
-            ("203.0.113.5", "1.1.1.1", "203.0.113.5"),
-        ] {
-            let peer = Peer { address: peer.parse().unwrap(), files: FileQueue::default() };
-            let headers = HeaderMap::from_iter([(
-                "x-forwarded-for".parse().unwrap(),
-                forwarded.parse().unwrap(),
-            )]);
-            assert_eq!(
-                peer.network(&headers, &head),
-                client.parse::<IpAddr>().unwrap().into(),
-                "{forwarded}"
-            );
         }
     }
 }

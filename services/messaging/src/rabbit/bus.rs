@@ -68,8 +68,11 @@ impl Bus {
     ) -> Result<Infallible, Error> {
         let link = self.broker.connect(&format!("{}.{}.in", self.prefix, core.name)).await?;
         in_time(self.subscribe(&link, |it| it.subscriber == core.name)).await?;
-        let (topology, prefetch) =
-            (self.topology(&link), (PREFETCH * core.options.concurrency).min(1000) as u16);
+        let (topology, prefetch) = (
+            self.topology(&link),
+            (PREFETCH * core.options.concurrency).clamp(2 * crate::workers::TOGETHER as u32, 1000)
+                as u16,
+        );
         in_time(topology.inbound(&core.name)).await?;
         let queue = topology.name(&core.name, "queue");
         let mut live = link.consume(&queue, prefetch).await?.ready_chunks(crate::workers::TOGETHER);

@@ -59,6 +59,12 @@ impl Broker {
         Ok(Self { uri, ca_pem: ca_pem.map(Into::into) })
     }
 
+    /// Whether it can be logged in to.
+    pub async fn probe(&self) -> Result<(), Error> {
+        let link = self.connect("probe").await?;
+        in_time(async { Ok(link.connection.close(200, "".into()).await?) }).await
+    }
+
     /// `name` is what RabbitMQ's tools show.
     pub(super) async fn connect(&self, name: &str) -> Result<Link, Error> {
         in_time(async {

@@ -10,3 +10,4 @@ pub(crate) use bus::{Bus, Subscription};
 pub use link::Broker;
 pub(crate) use publisher::Publisher;
 pub use queue::{Letter, Queue};
+pub use topology::name;

@@ -18,6 +18,11 @@ pub struct Topology<'a> {
     pub prefix: &'a str,
 }
 
+/// `part` is `in`, `out` or `queue`.
+pub fn name(prefix: &str, service: &str, part: &str) -> String {
+    format!("{prefix}.{service}.{part}")
+}
+
 /// With no limit on deliveries, as a message past it would be dropped.
 fn patient() -> FieldTable {
     let mut arguments = FieldTable::default();
@@ -46,9 +51,8 @@ impl Link {
 }
 
 impl Topology<'_> {
-    /// `part` is `in`, `out` or `queue`.
     pub fn name(&self, service: &str, part: &str) -> String {
-        format!("{}.{service}.{part}", self.prefix)
+        name(self.prefix, service, part)
     }
 
     async fn exchange(&self, name: &str, kind: ExchangeKind) -> Result<(), Error> {

@@ -1,10 +1,12 @@
-//! What the library needs of a database. Every operation is by key or by one index, so a graph can meet it too.
+//! What the library needs of a database. Every operation is by key or by one index.
 
+mod graph;
 mod schema;
 mod sql;
 
 use std::time::Duration;
 
+pub use graph::Graph;
 use jiff::Timestamp;
 pub use sql::Sql;
 
@@ -51,6 +53,13 @@ impl Parcel {
     }
 }
 
+/// How many records one round of cleaning takes.
+const SWEEP: i64 = 1024;
+
+fn time(micros: i64) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
+}
+
 pub(crate) fn after(delay: Duration) -> Timestamp {
     Timestamp::now().checked_add(delay).unwrap_or(Timestamp::MAX)
 }
@@ -61,6 +70,11 @@ impl<T, F: Future<Output = Result<T, Error>> + Send> Outcome<T> for F {}
 /// Several services may share one. A transaction that is dropped is rolled back.
 pub trait Store: Clone + Send + Sync + 'static {
     type Transaction: Send;
+
+    /// Is awaited before each batch of background work, so that a busy store can put that off.
+    fn give_way(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     fn begin(&self) -> impl Outcome<Self::Transaction>;
     /// Fails if an earlier error has doomed the transaction, where a commit would not say so.

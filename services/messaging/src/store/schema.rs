@@ -24,3 +24,24 @@ pub const MIGRATIONS: [Migration; 1] = [Migration {
         "CREATE INDEX messaging_log_subject ON messaging_log (subject, sent, id)",
     ],
 }];
+
+/// The same in Neo4j.
+pub const GRAPH: [Migration; 1] = [Migration {
+    oldest_reader: 1,
+    statements: &[
+        "CREATE CONSTRAINT IF NOT EXISTS FOR (n:Parcel) REQUIRE n.id IS UNIQUE",
+        "CREATE INDEX IF NOT EXISTS FOR (n:Parcel) ON (n.service, n.lane, n.due)",
+        "CREATE CONSTRAINT IF NOT EXISTS FOR (n:Lane) REQUIRE n.id IS UNIQUE",
+        "CREATE CONSTRAINT IF NOT EXISTS FOR (n:InboxKey) REQUIRE n.id IS UNIQUE",
+        "CREATE INDEX IF NOT EXISTS FOR (n:InboxKey) ON (n.expires)",
+        "CREATE CONSTRAINT IF NOT EXISTS FOR (n:Saga) REQUIRE n.id IS UNIQUE",
+        "CREATE INDEX IF NOT EXISTS FOR (n:Saga) ON (n.service, n.status, n.id)",
+        "CREATE INDEX IF NOT EXISTS FOR (n:Saga) ON (n.expires)",
+        "CREATE CONSTRAINT IF NOT EXISTS FOR (n:LogEntry) REQUIRE n.id IS UNIQUE",
+        "CREATE INDEX IF NOT EXISTS FOR (n:LogEntry) ON (n.sent)",
+        "CREATE INDEX IF NOT EXISTS FOR (n:LogEntry) ON (n.flow, n.sent)",
+        "CREATE INDEX IF NOT EXISTS FOR (n:LogEntry) ON (n.saga, n.sent)",
+        "CREATE INDEX IF NOT EXISTS FOR (n:LogEntry) ON (n.entity, n.sent)",
+        "CREATE INDEX IF NOT EXISTS FOR (n:LogEntry) ON (n.subject, n.sent)",
+    ],
+}];

@@ -5,22 +5,23 @@ use jiff::Timestamp;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::{Lane, Parcel, Store};
+use super::{Lane, Parcel, SWEEP, Store, time};
 use crate::flow_log::{By, Entry, Search, mark};
 use crate::saga::{Record, Status};
 use crate::{Error, MAX_SIZE};
 
-/// How many rows one round of cleaning takes.
-const SWEEP: i64 = 1024;
-
 #[derive(Clone)]
-pub struct Sql(Database);
+pub struct Sql(pub Database);
 
 impl Sql {
-    /// Makes or migrates the tables, whose names start with `messaging_`.
     pub async fn open(database: Database) -> Result<Self, Error> {
-        database.migrate("messaging", &super::schema::MIGRATIONS).await?;
-        Ok(Self(database))
+        let store = Self(database);
+        store.migrate().await.map(|()| store)
+    }
+
+    /// Makes or migrates the tables, whose names start with `messaging_`.
+    pub async fn migrate(&self) -> Result<(), Error> {
+        Ok(self.0.migrate("messaging", &super::schema::MIGRATIONS).await?)
     }
 
     pub fn database(&self) -> &Database {
@@ -54,10 +55,6 @@ macro_rules! parcels_where {
     };
 }
 const _: () = assert!(MAX_SIZE + 1 == 65537);
-
-fn time(micros: i64) -> Timestamp {
-    Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
-}
 
 fn parcel(row: &AnyRow, lane: Lane) -> Result<Parcel, Error> {
     // SQLite gives NULL for a part of an empty value.

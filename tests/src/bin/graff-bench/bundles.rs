@@ -30,7 +30,7 @@ function request()
   return before .. string.format("%04d", math.random(apps) - 1) .. between .. string.format("%036.0f", n) .. after
 end"#;
 
-fn graff_on(core: &str) -> Command {
+pub fn graff_on(core: &str) -> Command {
     let mut command = Command::new("taskset");
     command.args(["-c", core]).arg(binary("graff"));
     command
@@ -95,7 +95,7 @@ fn check(protocol: Protocol, packages: usize) -> String {
 }
 
 /// nginx on core 0, with `location /` as given and `file` at `/blobs/`.
-async fn baseline(location: &str, file: &[u8]) -> (TempDir, Nginx, SocketAddr) {
+pub async fn baseline(location: &str, file: &[u8]) -> (TempDir, Nginx, SocketAddr) {
     let (folder, address) = (TempDir::new().unwrap(), free_address(Ipv4Addr::LOCALHOST.into()));
     std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
     std::fs::write(folder.path().join("file"), file).unwrap();

@@ -1,10 +1,10 @@
 //! Every benchmark beside its baseline, as one table. Exits with 1 if a target is missed.
 //!
-//!     graff-bench [GROUP...]     cpu, sizes, threads, latency, migration, bundles, catalogue, sync, sync-large,
-//!                                messaging, flow-log, cluster; default: all
+//!     graff-bench [GROUP...]     default: all of [`ALL`]
 
 mod bundles;
 mod cluster;
+mod comments;
 mod latency;
 mod messaging;
 mod migration;
@@ -16,6 +16,9 @@ mod wrk;
 use std::process::{Command, ExitCode};
 
 use graff_tests::repository;
+
+const ALL: &str = "cpu sizes threads latency migration bundles catalogue sync sync-large messaging flow-log \
+    comments-sqlite comments-postgres comments-mysql comments-neo4j comments-large cluster";
 
 /// One line of the table. `target` bounds the ratio if there is a baseline, and else the value.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -112,22 +115,7 @@ async fn main() -> ExitCode {
     }
     let mut groups: Vec<_> = std::env::args().skip(1).collect();
     if groups.is_empty() {
-        groups = [
-            "cpu",
-            "sizes",
-            "threads",
-            "latency",
-            "migration",
-            "bundles",
-            "catalogue",
-            "sync",
-            "sync-large",
-            "messaging",
-            "flow-log",
-            "cluster",
-        ]
-        .map(String::from)
-        .into();
+        groups = ALL.split_whitespace().map(String::from).collect();
     }
     let servers = nginx::Servers::start().await;
     let mut rows = Vec::new();
@@ -145,6 +133,11 @@ async fn main() -> ExitCode {
             "sync-large" => sync::ten_times().await,
             "messaging" => messaging::measure().await,
             "flow-log" => messaging::flow_log().await,
+            "comments-sqlite" => comments::measure("sqlite", comments::USUAL).await,
+            "comments-postgres" => comments::measure("postgres", comments::USUAL).await,
+            "comments-mysql" => comments::measure("mysql", comments::USUAL).await,
+            "comments-neo4j" => comments::measure("neo4j", comments::USUAL).await,
+            "comments-large" => comments::measure("sqlite", 10 * comments::USUAL).await,
             "cluster" => in_the_lab(),
             other => panic!("there is no group {other}"),
         });

@@ -21,7 +21,7 @@ pub struct Run {
     pub per_second: f64,
 }
 
-fn wrk(pid: u32, url: &str, options: &[&str]) -> Run {
+pub fn wrk(pid: u32, url: &str, options: &[&str]) -> Run {
     let before = cpu_time(pid);
     let mut wrk = Command::new("taskset");
     wrk.args(["-c", "1", "wrk", "-t1", "--timeout=10s", "-d1s"]).args(options).arg(url);
@@ -59,8 +59,15 @@ pub fn in_turns(
     options: &[&str],
     rounds: usize,
 ) -> [Run; 2] {
-    let round =
-        |_| contestants.map(|(pid, address)| wrk(pid, &format!("http://{address}{path}"), options));
+    by_url(
+        contestants.map(|(pid, address)| (pid, format!("http://{address}{path}"))),
+        options,
+        rounds,
+    )
+}
+
+pub fn by_url(contestants: [(u32, String); 2], options: &[&str], rounds: usize) -> [Run; 2] {
+    let round = |_| contestants.each_ref().map(|(pid, url)| wrk(*pid, url, options));
     let mut all: Vec<_> = (0..=rounds).map(round).skip(1).collect();
     let ratio = |[first, second]: &[Run; 2]| first.micros_per_request / second.micros_per_request;
     all.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));

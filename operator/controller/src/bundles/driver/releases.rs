@@ -15,9 +15,8 @@ use kube::api::{ApiResource, DynamicObject};
 use super::hub::{Hub, Hubs, ServerKey, ServerView};
 use super::statuses::Statuses;
 use crate::bundles::{Lines, Link, Origin, Wanted, admit, origin_away};
-use crate::children::{Kind, Owner};
-use crate::cluster::credentials::entries;
-use crate::cluster::lookups::{Lookup, Lookups};
+use crate::children::Owner;
+use crate::cluster::lookups::Lookup;
 use crate::health::{Health, Level};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -28,25 +27,10 @@ const COUNTER_INTERVAL: SignedDuration = SignedDuration::from_secs(8);
 /// Helm applies a BundleServer after its releases, and must not find the default one in its place.
 const DEFAULT_DELAY: Duration = Duration::from_secs(2);
 
-/// A Secret as it was at `since` or later.
-pub fn secret(
-    lookups: &Lookups,
-    namespace: &str,
-    name: &str,
-    since: Instant,
-) -> Result<Option<std::collections::BTreeMap<String, String>>, Health> {
-    match lookups.get(&Kind::Secret.resource(), Some(namespace), name, Some(since)) {
-        Lookup::Found(secret) => Ok(Some(entries(&secret))),
-        Lookup::Missing => Ok(None),
-        Lookup::Pending(cause) => Err(waiting(format!("reading Secret {name}"), cause)),
-    }
-}
+pub const WAITING: &str = "WaitingForServer";
 
 fn waiting(what: String, cause: Option<String>) -> Health {
-    Health::reconciling(
-        "WaitingForServer",
-        cause.map_or(what.clone(), |cause| format!("{what}: {cause}")),
-    )
+    Health::reconciling(WAITING, cause.map_or(what.clone(), |cause| format!("{what}: {cause}")))
 }
 
 struct Task {
@@ -181,7 +165,9 @@ impl Task {
             }
         };
         let mut secret = |secret_name: &str| {
-            secret(&self.hubs.lookups, &namespace, secret_name, since)
+            self.hubs
+                .lookups
+                .secret(&namespace, secret_name, since, WAITING)
                 .inspect_err(|_| _ = self.waiting.insert(name.clone()))
         };
         let stored =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use graff_api::bundles::{BundleServer, BundleServerSpec, BundleServerStatus};
@@ -16,33 +16,22 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
 use super::hub::{Hub, Hubs, ServerView};
-use super::releases::secret;
-use crate::bundles::server::{self, EDGES, Ledger, ORIGIN, Observed, Plan, Stores};
-use crate::children::{Children, Kind, Owner};
-use crate::cluster::applier::{self, Applier};
-use crate::cluster::credentials::AdminSecret;
+use super::releases::WAITING;
+use crate::bundles::server::{self, EDGES, Ledger, ORIGIN, Observed, Stores};
+use crate::children::{Children, Kind, Owner, Plan};
 use crate::cluster::links::Link;
-use crate::cluster::route::RouteWatch;
 use crate::cluster::sessions::{self, Context};
-use crate::cluster::{Error, is_current};
-use crate::gray::{self, Sources};
+use crate::cluster::subject::Subject;
+use crate::cluster::{Error, applier};
 use crate::health::Health;
-use crate::{events, ledger};
+use crate::{expose, gray, ledger};
 
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Session {
-    owner: Owner,
-    /// The newest version known, which after a write of ours is newer than the cache's.
-    resource: Arc<DynamicObject>,
-    /// When its generation was first seen.
-    edited: (Option<i64>, Instant),
+    subject: Subject,
     hubs: Arc<Hubs>,
     hub: Arc<Hub>,
-    credentials: AdminSecret,
-    sources: Sources,
-    route: RouteWatch,
-    applier: Applier,
     /// During a trial, by pod uid: each edge, and what it last said.
     edges: BTreeMap<String, (Link, Option<Vitals>)>,
 }
@@ -66,34 +55,21 @@ impl sessions::Session for Session {
         cached: Arc<DynamicObject>,
         context: &Context,
     ) -> Result<Duration, Error> {
-        if is_current(&cached, &self.resource) {
-            self.resource = cached;
-        }
-        if self.resource.metadata.deletion_timestamp.is_some() {
-            return Ok(TICK);
-        } else if self.edited.0 != self.resource.metadata.generation {
-            self.edited = (self.resource.metadata.generation, Instant::now());
-        }
+        let Some(before) = self.subject.see::<BundleServerStatus>(cached) else { return Ok(TICK) };
         let writer = &context.operator.writer;
-        let mut children = context.cache.children(&self.owner, &server::WATCHED);
-        let before: BundleServerStatus =
-            decode(&self.resource.data["status"], "status").unwrap_or_default();
-        let mut status = BundleServerStatus {
-            observed_generation: self.edited.0.unwrap_or(0),
-            ..before.clone()
-        };
+        let mut children = context.cache.children(&self.subject.owner, &server::WATCHED);
+        let mut status =
+            BundleServerStatus { observed_generation: self.subject.generation(), ..before.clone() };
         let plan = match self.plan(&mut children, &mut status, context).await {
             Ok(plan) => plan,
-            Err(health)
-                if health.reason == "WaitingForServer" && self.edited.1.elapsed() < 3 * TICK =>
-            {
+            Err(health) if health.reason == WAITING && self.subject.edited.elapsed() < 3 * TICK => {
                 return Ok(TICK / 10);
             }
             Err(health) => {
                 self.show(|view| {
                     view.trouble = view.origin.is_none().then(|| self.unusable(&health))
                 });
-                Plan { apply: Vec::new(), delete: Vec::new(), concerns: vec![health] }
+                Plan::halt(health)
             }
         };
 
@@ -105,20 +81,20 @@ impl sessions::Session for Session {
             Some(Health::reconciling("Deploying", "the origin has not been heard yet"))
         });
         let health = Health::worst(
-            self.applier.trouble.clone().into_iter().chain(plan.concerns).chain(origin),
+            self.subject.applier.trouble.clone().into_iter().chain(plan.concerns).chain(origin),
         );
         status.releases = Some(taken as i64);
         status.conditions =
             health.conditions(&before.conditions, status.observed_generation, Timestamp::now());
         if status != before {
-            self.resource = writer.set_status(&self.owner, &self.resource, &status).await?.into();
-            let told = [
-                events::of_pods("edge", &before.rollout, &status.rollout),
-                events::of_health(&before.conditions, &status.conditions, status.rollout.iter()),
-            ];
-            writer.announce(&self.owner, &self.resource, told.into_iter().flatten().collect());
+            let (conditions, rollouts) =
+                ([&before.conditions[..], &status.conditions], [&before.rollout, &status.rollout]);
+            self.subject.report(&status, "edge", conditions, rollouts, writer).await?;
         }
-        self.applier.converge(&self.owner, &plan.apply, &plan.delete, &children, writer).await;
+        self.subject
+            .applier
+            .converge(&self.subject.owner, &plan.apply, &plan.delete, &children, writer)
+            .await;
         Ok(TICK)
     }
 }
@@ -128,13 +104,7 @@ impl Session {
         Self {
             hub: hubs.of((owner.namespace.clone(), owner.name.clone())),
             hubs: hubs.clone(),
-            owner,
-            resource,
-            edited: (None, Instant::now()),
-            credentials: AdminSecret::default(),
-            sources: Sources::new(),
-            route: RouteWatch::default(),
-            applier: Applier::default(),
+            subject: Subject::new(owner, resource),
             edges: BTreeMap::new(),
         }
     }
@@ -142,23 +112,23 @@ impl Session {
     /// Changes what the release task sees of this server.
     fn show(&self, change: impl FnOnce(&mut ServerView)) {
         let server = &mut self.hub.shared.lock().server;
-        server.take_if(|(uid, _)| *uid != self.owner.uid);
+        server.take_if(|(uid, _)| *uid != self.subject.owner.uid);
         let allowed =
-            serde_json::from_value(self.resource.data["spec"]["allowedNamespaces"].clone())
+            serde_json::from_value(self.subject.resource.data["spec"]["allowedNamespaces"].clone())
                 .unwrap_or_default();
         let blank =
             || ServerView { allowed: None, public_url: String::new(), origin: None, trouble: None };
-        let (_, view) = server.get_or_insert_with(|| (self.owner.uid.clone(), blank()));
+        let (_, view) = server.get_or_insert_with(|| (self.subject.owner.uid.clone(), blank()));
         view.allowed = allowed;
         change(view);
     }
 
     fn unusable(&self, health: &Health) -> Health {
         Health::reconciling(
-            "WaitingForServer",
+            WAITING,
             format!(
                 "BundleServer {}/{}: {}",
-                self.owner.namespace, self.owner.name, health.message
+                self.subject.owner.namespace, self.subject.owner.name, health.message
             ),
         )
     }
@@ -170,20 +140,28 @@ impl Session {
         status: &mut BundleServerStatus,
         context: &Context,
     ) -> Result<Plan, Health> {
-        let (operator, resource) = (&context.operator, self.resource.clone());
+        let (operator, resource) = (&context.operator, self.subject.resource.clone());
         let spec: BundleServerSpec = decode(&resource.data["spec"], "spec")
             .map_err(|error| Health::stalled("InvalidSpec", error))?;
         let mut ledger: Ledger = ledger::unpack(status.ledger.as_deref())
             .map_err(|error| Health::stalled("LedgerUnreadable", error))?;
-        let (public_url, source) = server::public_url(&spec, &self.owner, &operator.bundles);
+        let (public_url, source) =
+            server::public_url(&spec, &self.subject.owner, &operator.bundles);
         let settings = server::settings(&spec, &public_url, &operator.bundles.prometheus_url)?;
         let ensured = self
+            .subject
             .credentials
-            .ensure(&self.owner, server::CREDENTIALS, Owner::bind, children, &operator.writer)
+            .ensure(
+                &self.subject.owner,
+                server::CREDENTIALS,
+                Owner::bind,
+                children,
+                &operator.writer,
+            )
             .await;
         ensured.map_err(|error| applier::trouble(&error))?;
 
-        let pods = context.cache.pods(&self.owner);
+        let pods = context.cache.pods(&self.subject.owner);
         let serving = |part: &'static str| {
             pods.iter().filter(move |pod| {
                 gray::part(pod) == part
@@ -193,7 +171,7 @@ impl Session {
         };
         let origin = serving(ORIGIN.part)
             .find_map(|pod| gray::admin_address(pod))
-            .zip(self.credentials.get().cloned());
+            .zip(self.subject.credentials.get().cloned());
         let unserved = serving(EDGES.stable.part)
             .next()
             .is_none()
@@ -206,26 +184,43 @@ impl Session {
         (status.public_url, status.public_url_source) = (Some(public_url), Some(source.into()));
 
         let stores = Stores::of(&spec, &mut |name| {
-            secret(&self.hubs.lookups, &self.owner.namespace, name, self.edited.1)
+            self.hubs.lookups.secret(
+                &self.subject.owner.namespace,
+                name,
+                self.subject.edited,
+                WAITING,
+            )
         })?;
-        let route =
-            self.route.observe(&self.owner, spec.expose.as_ref(), children, &operator.writer).await;
+        let route = self
+            .subject
+            .unwatched
+            .observe(
+                &self.subject.owner,
+                vec![expose::route_slot(spec.expose.as_ref())],
+                children,
+                &operator.writer,
+            )
+            .await;
         route.map_err(|error| applier::trouble(&error))?;
-        gray::remember(&mut self.sources, children, &[ledger.edges.as_ref().map(|it| &it.stable)]);
+        gray::remember(
+            &mut self.subject.sources,
+            children,
+            &[ledger.edges.as_ref().map(|it| &it.stable)],
+        );
         let trial =
             ledger.edges.as_ref().and_then(|it| it.trial()).map(|trial| trial.revision.clone());
         let vitals = self.hear(&pods, trial).await;
         let observed = Observed {
-            owner: &self.owner,
+            owner: &self.subject.owner,
             annotations: resource.annotations(),
             spec: &spec,
             stores: &stores,
             pod_settings: &operator.pods,
             chart: &operator.bundles,
-            credentials: self.credentials.fingerprint(),
+            credentials: self.subject.credentials.fingerprint(),
             children,
             pods: &pods,
-            sources: &self.sources,
+            sources: &self.subject.sources,
             vitals,
             now: Timestamp::now(),
         };
@@ -243,7 +238,7 @@ impl Session {
         let (mut lag, mut requests) =
             (Some("the canary has not been heard yet".to_owned()), [Count::default(); 2]);
         let mut known = std::mem::take(&mut self.edges);
-        let (Some(trial), Some(credentials)) = (trial, self.credentials.get()) else {
+        let (Some(trial), Some(credentials)) = (trial, self.subject.credentials.get()) else {
             return (lag, requests);
         };
         let edges = pods
@@ -286,6 +281,6 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.hub.shared.lock().server.take_if(|(uid, _)| *uid == self.owner.uid);
+        self.hub.shared.lock().server.take_if(|(uid, _)| *uid == self.subject.owner.uid);
     }
 }

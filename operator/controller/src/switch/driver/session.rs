@@ -18,8 +18,8 @@ use super::sync::Workers;
 use crate::children::{Kind, Owner};
 use crate::cluster::applier::{self, Applier};
 use crate::cluster::backends::Backends;
-use crate::cluster::route::RouteWatch;
 use crate::cluster::sessions;
+use crate::cluster::unwatched::Unwatched;
 use crate::cluster::writer::FINALIZER;
 use crate::cluster::{Error, is_current};
 use crate::gray::{self, Sources};
@@ -50,7 +50,7 @@ pub struct Session {
     pub config: Option<Config>,
     sources: Sources,
     backends: Option<Backends>,
-    route: RouteWatch,
+    route: Unwatched,
     pub admission: Admission,
     pub applier: Applier,
     pub proxies: Proxies,
@@ -70,7 +70,7 @@ impl Session {
             config: None,
             sources: Sources::new(),
             backends: None,
-            route: RouteWatch::default(),
+            route: Unwatched::default(),
             admission: Admission::default(),
             applier: Applier::default(),
             proxies: Proxies::default(),
@@ -174,7 +174,14 @@ impl Session {
         context: &Context,
     ) -> Result<(), Error> {
         let expose = self.admission.accepted.as_ref().and_then(|spec| spec.expose.as_ref());
-        self.route.observe(&self.owner, expose, children, &context.operator.writer).await?;
+        self.route
+            .observe(
+                &self.owner,
+                vec![crate::expose::route_slot(expose)],
+                children,
+                &context.operator.writer,
+            )
+            .await?;
         let selector =
             self.admission.candidate_selector.as_ref().filter(|selector| !selector.is_empty());
         self.backends.take_if(|backends| selector != Some(&backends.selector));

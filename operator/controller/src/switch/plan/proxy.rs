@@ -53,6 +53,8 @@ pub fn plan(
         decision: ledger.take_decision(observed.annotations, &wanted),
         canary_lag: canary
             .map_or(Some("the canary has not been heard yet".into()), |canary| canary.lag(config)),
+        checks: "",
+        self_check: None,
         requests: requests(observed, &wanted),
         bake_time: observed.settings.bake_time.0,
         now: observed.now,

@@ -1,0 +1,9 @@
+//! `CommentCluster`.
+
+mod parts;
+mod spec;
+mod status;
+
+pub use parts::*;
+pub use spec::*;
+pub use status::*;

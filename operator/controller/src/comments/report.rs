@@ -1,0 +1,41 @@
+//! What the vitals of a site's stable API mean for its status.
+
+use graff_api::comments::{BackupStatus, CommentClusterStatus, StoreStatus};
+use graff_comments::Obstacle;
+use graff_comments::admin::Vitals;
+
+use crate::health::{Health, Level, whole_second};
+
+fn health(obstacle: &Obstacle) -> Health {
+    let level = if matches!(obstacle, Obstacle::StoreEmpty | Obstacle::RestoreFailed(_)) {
+        Level::Stalled
+    } else {
+        Level::Reconciling
+    };
+    Health::new(level, serde_json::json!(obstacle)["reason"].as_str().unwrap_or_default(), obstacle)
+}
+
+/// Notes the store and the last backup, and gives what is wrong.
+pub fn report(vitals: &Vitals, status: &mut CommentClusterStatus) -> Option<Health> {
+    if let Some(store) = vitals.store.clone().filter(|_| vitals.is_ready) {
+        let known =
+            status.store.as_ref().is_some_and(|known| known.id == store.id && known.holds_data);
+        status.store = Some(StoreStatus {
+            engine: store.engine,
+            id: store.id,
+            holds_data: known || store.is_used,
+        });
+    }
+    if let Some((backup, time)) = vitals.backup.as_ref().and_then(|it| Some((it, it.time?))) {
+        let (last_success_time, bytes) =
+            (whole_second(time.timestamp()), backup.bytes.cast_signed());
+        status.backup = Some(BackupStatus { last_success_time, path: backup.path.clone(), bytes });
+    }
+    let failure = vitals.backup.as_ref().and_then(|it| it.failure.as_ref());
+    vitals
+        .obstacle
+        .as_ref()
+        .map(health)
+        .or(failure
+            .map(|cause| Health::reconciling("BackupFailed", format!("spec.backup: {cause}"))))
+}

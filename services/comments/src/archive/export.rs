@@ -1,0 +1,254 @@
+//! Writes a whole site as an archive, while it serves.
+//!
+//! SQL gives one snapshot. Neo4j has none, so a record is written only if all that it names has been.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+
+use bytes::Bytes;
+use futures::channel::mpsc;
+use futures::{SinkExt, Stream};
+use uuid::Uuid;
+
+use super::{FORMAT, Line, gzip};
+use crate::store::*;
+use crate::time::Time;
+
+const PAGE: usize = 512;
+
+struct Export {
+    session: Session,
+    out: mpsc::Sender<io::Result<Bytes>>,
+    text: Vec<u8>,
+    records: u64,
+    /// Hashes of the ids of those that were written.
+    users: HashSet<u128>,
+    /// Each that was written, with the last change that was seen in it.
+    discussions: HashMap<Uuid, Time>,
+}
+
+/// The archive's bytes. An error ends them before the archive's last line.
+pub fn export(store: Store) -> impl Stream<Item = io::Result<Bytes>> {
+    let (mut out, bytes) = mpsc::channel(4);
+    let runtime = tokio::runtime::Handle::current();
+    // On a thread of its own, as most of it is packing.
+    tokio::task::spawn_blocking(move || {
+        runtime.block_on(async {
+            let write = async {
+                let session = store.snapshot().await?;
+                Export {
+                    session,
+                    out: out.clone(),
+                    text: Vec::new(),
+                    records: 0,
+                    users: HashSet::new(),
+                    discussions: HashMap::new(),
+                }
+                .all()
+                .await
+            };
+            if let Err(error) = write.await {
+                let _nobody_waits =
+                    out.send(Err(io::Error::other(graff_runtime::causes(&error)))).await;
+            }
+        })
+    });
+    bytes
+}
+
+fn hash(user: &str) -> u128 {
+    siphasher::sip128::SipHasher13::new().hash(user.as_bytes()).as_u128()
+}
+
+impl Export {
+    fn write(&mut self, line: Line) {
+        line.write(&mut self.text);
+        self.records += 1;
+    }
+
+    /// Sends what has been written, if it is over `least` bytes, as one member of the gzip file.
+    async fn flush(&mut self, least: usize) -> Result<(), Error> {
+        if self.text.len() > least {
+            let packed = gzip(&std::mem::take(&mut self.text), 3);
+            self.out.send(Ok(packed.into())).await.map_err(|error| Error::Failed(error.into()))?;
+        }
+        Ok(())
+    }
+
+    /// Moves `after` past the next records in the order of their ids.
+    async fn next<R: Record>(
+        &mut self,
+        after: &mut Option<R::Id>,
+    ) -> Result<Option<Vec<R>>, Error> {
+        self.flush(1 << 20).await?;
+        let page = self.session.scan(R::ALL.first(PAGE).after(after.as_ref())).await?;
+        *after = page.last().map(|last| last.id().clone());
+        Ok(after.is_some().then_some(page))
+    }
+
+    fn has(&self, user: &str) -> bool {
+        self.users.contains(&hash(user))
+    }
+
+    fn write_users(&mut self, users: impl IntoIterator<Item = User>) {
+        for user in users {
+            if self.users.insert(hash(&user.id)) {
+                self.write(Line::User(user));
+            }
+        }
+    }
+
+    /// Writes those that are new, unless they have been erased meanwhile.
+    async fn introduce(&mut self, mut users: Vec<String>) -> Result<(), Error> {
+        users.retain(|id| !self.has(id));
+        let found = self.session.get::<User>(users).await?;
+        self.write_users(found.into_values());
+        Ok(())
+    }
+
+    /// Those of these comments that were written.
+    async fn written(&mut self, ids: Vec<Uuid>) -> Result<ById<Comment>, Error> {
+        let mut found = self.session.get::<Comment>(ids).await?;
+        found.retain(|_, it| {
+            self.discussions
+                .get(&it.discussion_id)
+                .is_some_and(|last| it.creation_date.min(it.changed) <= *last)
+        });
+        Ok(found)
+    }
+
+    async fn all(mut self) -> Result<(), Error> {
+        Line::GraffComments { format: FORMAT }.write(&mut self.text);
+        let memos =
+            self.session.get::<Memo>(vec![Memo::PUSH_KEY.into(), Memo::SALT.into()]).await?;
+        memos.into_values().for_each(|memo| self.write(Line::Memo(memo)));
+        let mut after = None;
+        while let Some(mut page) = self.next::<Discussion>(&mut after).await? {
+            page.retain(|it| !it.deleting);
+            self.introduce(page.iter().filter_map(|it| it.author_id.clone()).collect()).await?;
+            for discussion in page {
+                let (id, author_id) =
+                    (discussion.id, discussion.author_id.clone().filter(|id| self.has(id)));
+                self.write(Line::Discussion(Discussion { author_id, ..discussion }));
+                self.comments(id).await?;
+            }
+        }
+        self.accounts().await?;
+        self.moderation().await?;
+        Line::End { records: self.records }.write(&mut self.text);
+        self.flush(0).await
+    }
+
+    /// In the order of their last changes, which misses none that changes meanwhile, but each after its parent.
+    async fn comments(&mut self, discussion: Uuid) -> Result<(), Error> {
+        let (mut seen, mut waiting, mut last) =
+            (HashSet::new(), HashMap::<_, Vec<_>>::new(), None::<(Time, Uuid)>);
+        loop {
+            let range = Comment::CHANGES
+                .of(&discussion, PAGE)
+                .after(last.as_ref().map(|it| &it.0))
+                .after(last.as_ref().map(|it| &it.1));
+            let page = self.session.scan(range).await?;
+            let is_last = page.len() < PAGE;
+            last = page.last().map(|it| (it.changed, it.id)).or(last);
+            self.introduce(page.iter().filter_map(|it| it.author_id.clone()).collect()).await?;
+            let mut ready: Vec<_> = page.into_iter().rev().collect();
+            while let Some(comment) = ready.pop() {
+                if let Some(parent) = comment.parent_id.filter(|parent| !seen.contains(parent)) {
+                    waiting.entry(parent).or_default().push(comment);
+                } else if seen.insert(comment.id) {
+                    ready.extend(waiting.remove(&comment.id).into_iter().flatten().rev());
+                    self.comment(comment);
+                }
+            }
+            self.flush(1 << 20).await?;
+            if is_last {
+                self.discussions.insert(discussion, last.map_or(Time(i64::MIN), |it| it.0));
+                return Ok(());
+            }
+        }
+    }
+
+    fn comment(&mut self, comment: Comment) {
+        let (id, creation_date) = (comment.id, comment.changed);
+        if comment.author_id.as_ref().is_some_and(|id| !self.has(id)) {
+            self.write(Line::Comment(Comment {
+                state: State::Deleted,
+                content: String::new(),
+                author_id: None,
+                ..comment
+            }));
+        } else if comment.state == State::Checking {
+            // Its saga stays behind.
+            self.write(Line::Comment(Comment { state: State::Held, ..comment }));
+            self.write(Line::Review(Review {
+                id,
+                reason: "its outside check was cut off".into(),
+                report_count: 0,
+                creation_date,
+            }));
+        } else {
+            self.write(Line::Comment(comment));
+        }
+    }
+
+    /// Writes each record of a kind that `line` takes.
+    async fn each<R: Record>(
+        &mut self,
+        line: impl Fn(&Self, R) -> Option<Line>,
+    ) -> Result<(), Error> {
+        let mut after = None;
+        while let Some(page) = self.next::<R>(&mut after).await? {
+            page.into_iter().for_each(|record| {
+                line(self, record).into_iter().for_each(|line| self.write(line))
+            });
+        }
+        Ok(())
+    }
+
+    /// The same, for those whose `comment` was written.
+    async fn each_about<R: Record>(
+        &mut self,
+        comment: fn(&R) -> Uuid,
+        line: impl Fn(&Self, R) -> Option<Line>,
+    ) -> Result<(), Error> {
+        let mut after = None;
+        while let Some(page) = self.next::<R>(&mut after).await? {
+            let written = self.written(page.iter().map(comment).collect()).await?;
+            for record in page.into_iter().filter(|it| written.contains_key(&comment(it))) {
+                line(self, record).into_iter().for_each(|line| self.write(line));
+            }
+        }
+        Ok(())
+    }
+
+    async fn accounts(&mut self) -> Result<(), Error> {
+        let mut after = None;
+        while let Some(page) = self.next::<User>(&mut after).await? {
+            self.write_users(page);
+        }
+        self.each(|all, it: Follow| {
+            (all.has(&it.user_id) && all.discussions.contains_key(&it.discussion_id))
+                .then_some(Line::Follow(it))
+        })
+        .await?;
+        self.each(|all, it: Device| all.has(&it.user_id).then_some(Line::Device(it))).await?;
+        self.each_about(
+            |it: &Notification| it.comment_id,
+            |all, it| all.has(&it.user_id).then_some(Line::Notification(it)),
+        )
+        .await?;
+        // After the notifications, so that no number is given out twice.
+        self.each(|all, it: Mailbox| all.has(&it.id).then_some(Line::Mailbox(it))).await
+    }
+
+    async fn moderation(&mut self) -> Result<(), Error> {
+        self.each_about(|it: &Review| it.id, |_, it| Some(Line::Review(it))).await?;
+        self.each_about(
+            |it: &Report| it.comment_id,
+            |all, it| all.has(&it.user_id).then_some(Line::Report(it)),
+        )
+        .await?;
+        self.each(|_, it| Some(Line::AuditEntry(it))).await
+    }
+}

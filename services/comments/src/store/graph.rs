@@ -1,0 +1,175 @@
+//! Records in Neo4j: nodes with their fields as properties, joined by relationships.
+
+use graff_graph::{Row, Value, params};
+use uuid::Uuid;
+
+use super::Error;
+use super::record::{Cell, Kind, Record, Scan, Table};
+use crate::time::Time;
+
+/// For each new node of a label: the label and the id of another, and the relationship from that to it.
+const LINKS: [(&str, &str, &str, &str); 3] = [
+    ("Comment", "Comment", "it.parent_id", "HAS_COMMENT"),
+    (
+        "Comment",
+        "Discussion",
+        "CASE WHEN it.parent_id IS NULL THEN it.discussion_id END",
+        "HAS_COMMENT",
+    ),
+    ("Device", "User", "it.user_id", "USES_DEVICE"),
+];
+/// This record is a relationship itself.
+const FOLLOW: (&str, &str) = ("Follow", "FOLLOWS_DISCUSSION");
+
+pub struct Session(pub graff_graph::Session);
+
+impl From<&Cell<'_>> for Value {
+    fn from(cell: &Cell<'_>) -> Self {
+        match *cell {
+            Cell::Null(_) => Self::Null,
+            Cell::Int(it) => it.into(),
+            Cell::Text(it) => it.into(),
+            Cell::Bytes(it) => it.into(),
+            Cell::Id(it) => it.to_string().into(),
+        }
+    }
+}
+
+fn cell(row: &Row, place: usize, kind: Kind) -> Option<Cell<'_>> {
+    match row.0.get(place)? {
+        Value::Null => Some(Cell::Null(kind)),
+        Value::Int(it) => Some(Cell::Int(*it)),
+        Value::Text(it) => Some(Cell::Text(it)),
+        Value::Bytes(it) => Some(Cell::Bytes(it)),
+        _ => None,
+    }
+}
+
+fn label(table: &Table) -> &str {
+    if table.label == FOLLOW.0 { FOLLOW.1 } else { table.label }
+}
+
+fn pattern(table: &Table, properties: &str) -> String {
+    let inner = format!("n:{} {properties}", label(table));
+    if table.label == FOLLOW.0 { format!("()-[{inner}]->()") } else { format!("({inner})") }
+}
+
+fn maps(table: &Table, rows: &[Vec<Cell<'_>>], columns: usize) -> Vec<(&'static str, Value)> {
+    let map = |row: &Vec<_>| {
+        table
+            .columns
+            .iter()
+            .copied()
+            .zip(row.iter().map(Value::from))
+            .take(columns)
+            .collect::<Vec<_>>()
+    };
+    params!(all: Value::list(rows.iter().map(map)))
+}
+
+impl Session {
+    async fn select<R: Record>(
+        &mut self,
+        found: &str,
+        rest: &str,
+        values: Vec<(&'static str, Value)>,
+    ) -> Result<Vec<R>, Error> {
+        // One projection reads all properties in one pass.
+        let statement = format!(
+            "{found} WITH n {rest} WITH n {{.*}} AS it RETURN it.{}",
+            R::TABLE.columns.join(", it.")
+        );
+        self.0
+            .run(&statement, values)
+            .await?
+            .iter()
+            .map(|row| R::read(&|place, kind| cell(row, place, kind)))
+            .collect()
+    }
+
+    pub async fn get<R: Record>(
+        &mut self,
+        index: &[&str],
+        ids: &[Cell<'_>],
+        lock: bool,
+    ) -> Result<Vec<R>, Error> {
+        if lock {
+            self.0.lock(R::TABLE.label, Value::list(ids)).await?;
+        }
+        let others: String =
+            index[1..].iter().map(|column| format!(" AND n.{column} IS NOT NULL")).collect();
+        let found = format!(
+            "UNWIND $ids AS id MATCH {} WHERE n.{} = id{others}",
+            pattern(&R::TABLE, ""),
+            index[0]
+        );
+        self.select(&found, "", params!(ids: Value::list(ids))).await
+    }
+
+    pub async fn scan<R: Record>(&mut self, scan: &Scan<'_>) -> Result<Vec<R>, Error> {
+        const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+        let (mut conditions, values) = scan.conditions("n.", |place| format!("${}", NAMES[place]));
+        // An index is used only if all its properties are asked about.
+        let unasked = usize::from(!scan.after.is_empty());
+        conditions
+            .extend(scan.order[unasked..].iter().map(|column| format!("n.{column} IS NOT NULL")));
+        let (table, index) = (&R::TABLE, scan.columns().collect::<Vec<_>>().join(", "));
+        let found = format!(
+            "MATCH {} USING INDEX n:{}({index}) WHERE {}",
+            pattern(table, ""),
+            label(table),
+            conditions.join(" AND ")
+        );
+        let mut all = params!(offset: scan.offset as i64, limit: scan.limit as i64);
+        all.extend(NAMES.into_iter().zip(values.iter().map(Value::from)));
+        self.select(
+            &found,
+            &format!("ORDER BY {} SKIP $offset LIMIT $limit", scan.ordering("n.")),
+            all,
+        )
+        .await
+    }
+
+    pub async fn add(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<usize, Error> {
+        let merge = match table.label == FOLLOW.0 {
+            true => format!(
+                "MATCH (u:User {{id: it.user_id}}) MATCH (d:Discussion {{id: it.discussion_id}}) MERGE (u)-[n:{} {{id: it.id}}]->(d)",
+                FOLLOW.1
+            ),
+            false => format!("MERGE (n:{} {{id: it.id}})", table.label),
+        };
+        self.0
+            .run(
+                &format!("UNWIND $all AS it {merge} ON CREATE SET n = it"),
+                maps(table, rows, usize::MAX),
+            )
+            .await?;
+        let created = self.0.created();
+        for (label, other, id, name) in LINKS.iter().filter(|(label, ..)| *label == table.label) {
+            let link = format!(
+                "UNWIND $all AS it MATCH (m:{other} {{id: {id}}}) MATCH (n:{label} {{id: it.id}}) \
+                 WHERE NOT EXISTS {{ ()-[:{name}]->(n) }} CREATE (m)-[:{name}]->(n)"
+            );
+            self.0.run(&link, maps(table, rows, 3)).await?;
+        }
+        Ok(created.nodes + created.relationships)
+    }
+
+    pub async fn update(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<(), Error> {
+        let update =
+            format!("UNWIND $all AS it MATCH {} SET n += it", pattern(table, "{id: it.id}"));
+        Ok(self.0.run(&update, maps(table, rows, usize::MAX)).await.map(drop)?)
+    }
+
+    pub async fn remove(&mut self, table: &Table, ids: &[Cell<'_>]) -> Result<(), Error> {
+        let delete =
+            format!("UNWIND $ids AS id MATCH {} DETACH DELETE n", pattern(table, "{id: id}"));
+        Ok(self.0.run(&delete, params!(ids: Value::list(ids))).await.map(drop)?)
+    }
+
+    pub async fn touch_ancestors(&mut self, id: Uuid, time: Time) -> Result<(), Error> {
+        let climb = "MATCH (c:Comment {id: $id}) WITH c LIMIT 1 MATCH (c)<-[:HAS_COMMENT*]-(n) \
+            WHERE n.last_update_date < $time SET n.last_update_date = $time";
+        Ok(self.0.run(climb, params!(id: id.to_string(), time: time.0)).await.map(drop)?)
+    }
+}

@@ -1,0 +1,35 @@
+//! A call to the site's own service, signed as Standard Webhooks has it.
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Client, RequestBuilder};
+use serde_json::Value;
+
+pub struct Webhook {
+    pub url: String,
+    key: hmac::Key,
+}
+
+impl Webhook {
+    /// A secret that starts with `whsec_` goes on in base64. Any other is the key itself.
+    pub fn new(url: &str, secret: &str) -> Self {
+        let decoded =
+            secret.strip_prefix("whsec_").and_then(|rest| BASE64_STANDARD.decode(rest).ok());
+        Self {
+            url: url.into(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &decoded.unwrap_or_else(|| secret.into())),
+        }
+    }
+
+    /// `id` is the same each time that one message is tried.
+    pub fn request(&self, http: &Client, id: &str, body: &Value) -> RequestBuilder {
+        let (now, body) = (jiff::Timestamp::now().as_second(), body.to_string());
+        let signature = hmac::sign(&self.key, format!("{id}.{now}.{body}").as_bytes());
+        http.post(&self.url)
+            .header("content-type", "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature)))
+            .body(body)
+    }
+}

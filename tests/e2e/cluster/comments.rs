@@ -1,0 +1,211 @@
+//! CommentCluster in the cluster.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use futures::future::join_all;
+use graff_tests::cluster::{NODE, kill_pod};
+use graff_tests::comments::{Person, SECRET, each, from_secret, reader, spec};
+use graff_tests::local::{resource, secret};
+use graff_tests::messaging::new_database;
+use graff_tests::service::Service;
+
+use super::*;
+
+fn name(pod: &Value) -> &str {
+    pod["metadata"]["name"].as_str().unwrap()
+}
+
+/// Three replicas on PostgreSQL, RabbitMQ and Redis, which come in that order.
+async fn replicated(site: &mut Site) -> (SocketAddr, Vec<Service>) {
+    let services =
+        join_all(["postgres", "rabbitmq", "redis"].map(|name| Service::start(name, NODE, &[])))
+            .await;
+    let entries = json!({"token": SECRET, "database": services[0].url().await, "bus": services[1].url().await, "redis": services[2].url().await});
+    site.put(secret("site", entries.clone())).await;
+    (site.serve(merged(spec(&entries), json!({"replicas": 3}))).await, services)
+}
+
+/// Replies to `root` until `done`, each with its own key and until it is accepted.
+async fn write_on(
+    person: Person,
+    root: &str,
+    done: &AtomicBool,
+    count: &AtomicUsize,
+) -> Vec<Value> {
+    let mut accepted = Vec::new();
+    while !done.load(Relaxed) {
+        let person = person.with("idempotency-key", accepted.len());
+        let post = async || {
+            person
+                .try_call("POST", &format!("/comments/{root}/replies"), json!({"content": "x"}))
+                .await
+                .map(|it| it.json)
+                .unwrap_or_default()
+        };
+        accepted.push(until("a post", 120, post, |it| it["id"].is_string()).await["id"].take());
+        count.fetch_add(1, Relaxed);
+        seconds(graff_tests::count(0.2, 0.04)).await;
+    }
+    accepted
+}
+
+/// Holds a stream as a browser does, until a notification's excerpt is `end`.
+async fn listen_on(person: Person) -> Vec<Value> {
+    let (mut heard, mut last_id) = (Vec::new(), Some("0".to_owned()));
+    loop {
+        if let Ok(mut stream) =
+            person.try_stream("/user/notifications/stream", last_id.clone()).await
+        {
+            while let Some(event) = stream.within(20.0).await {
+                if event["excerpt"] == "end" {
+                    return heard;
+                }
+                heard.push(event["comment_id"].clone());
+            }
+            last_id = stream.last_id;
+        }
+        seconds(0.3).await;
+    }
+}
+
+on_the_cluster! {
+    async fn nothing_is_lost_or_doubled_while_pods_and_backing_services_are_killed() {
+        let mut site = Site::of("CommentCluster", "comments-kills", false).await;
+        let (address, mut services) = replicated(&mut site).await;
+        let (ann, pods) = (Person::at(address, "ann"), site.pods("api").await);
+        let story = ann.open().await;
+        let top = Person::at(address, "cat").comment(&story, "top").await;
+        let root = ann.reply(&top, "root").await;
+        let mut stream = Person::at(pod_address(&pods[0], 8080), "ann").notifications().await;
+        let first = Person::at(pod_address(&pods[2], 8080), "bob").reply(&root, "across").await;
+        assert_eq!(stream.within(30.0).await.unwrap()["comment_id"], first);
+        let parts = each(&site.list("PodDisruptionBudget", "").await.iter().map(|it| it["metadata"].clone()).collect::<Vec<_>>(), "name");
+        assert_eq!((parts, site.list("Service", "").await.len()), (json!(["app-activity", "app-api", "app-flow-log", "app-notifier"]), 4));
+
+        let (listener, done, accepted) = (tokio::spawn(listen_on(ann.clone())), AtomicBool::new(false), AtomicUsize::new(0));
+        let progress = async || {
+            let before = accepted.load(Relaxed);
+            until("more posts", 120, async || accepted.load(Relaxed), |now| *now >= before + 20).await;
+        };
+        let faults = async {
+            for _ in 0..count(1, 3) {
+                for part in ["api", "api", "notifier", "activity", "flow-log"] {
+                    progress().await;
+                    let running = async || site.pods(part).await.into_iter().filter(|it| it["status"]["containerStatuses"][0]["ready"] == true).collect();
+                    let pod = until(part, 120, running, |pods: &Value| !pods[0].is_null()).await[0].take();
+                    kill_pod("serve comments", name(&pod)).await;
+                    site.kubectl(&["delete", "pod", name(&pod), "--wait=false"]).await;
+                }
+                for service in services.iter_mut().rev() {
+                    progress().await;
+                    service.kill();
+                    seconds(3.0).await;
+                    service.resume().await;
+                }
+            }
+            progress().await;
+            done.store(true, Relaxed);
+        };
+        let writers = join_all((0..4).map(|number| write_on(Person::at(address, &format!("writer{number}")), &root, &done, &accepted)));
+        let (written, ()) = tokio::join!(writers, faults);
+        site.until_health("Ready", "Serving").await;
+        let (written, ann) = ([written.concat(), vec![json!(first)]].concat(), Person::at(address, "ann"));
+        let is_each_once = |seen: &[Value]| seen.len() == written.len() && HashSet::<_>::from_iter(seen) == HashSet::from_iter(&written);
+        let replies = ann.all(&format!("/comments/{root}/replies")).await;
+        assert!(is_each_once(each(&replies, "id").as_array().unwrap()), "{} of {}", replies.len(), written.len());
+        assert!(is_each_once(each(&ann.notified(written.len()).await, "comment_id").as_array().unwrap()));
+        let moved = async || ann.get(&format!("/comments/{top}")).await["last_update_date"].take();
+        until("the activity", 90, moved, |date| *date == replies[replies.len() - 1]["creation_date"]).await;
+        let end = Person::at(address, "bob").reply(&root, "end").await;
+        assert!(is_each_once(&tokio::time::timeout(std::time::Duration::from_secs(90), listener).await.unwrap().unwrap()));
+        until("the flow log", 60, async || site.graff(&["flows", "list", "app", &end]).await.unwrap(), |it| it.contains("post a comment")).await;
+        eprintln!("{} comments were accepted under kills", written.len());
+    }
+
+    async fn an_upgrade_passes_as_one_canary_whose_reads_must_match_first() {
+        let mut site = Site::of("CommentCluster", "comments-canary", false).await;
+        let (address, services) = replicated(&mut site).await;
+        let (ann, url) = (Person::at(address, "ann"), services[0].url().await);
+        ann.comment(&ann.open().await, "the truth").await;
+        let load = Load::of(address, 40, |number| ("GET", format!("/api/v1/discussions?offset={}", number % 50)));
+
+        // The same store by its id, with another text.
+        let copy = new_database("postgres", services[0].address).await;
+        let dump = r#""$0" postgresql pg_dump "$1" | sed 's/the truth/a mistake/' | "$0" postgresql psql --quiet "$2""#;
+        graff_tests::cluster::run("sh", &["-c", dump, graff_tests::repository("tests/lab/tool").to_str().unwrap(), &url, &copy], "").await.unwrap();
+        site.put(secret("copy", json!({"url": copy}))).await;
+        let stable = site.pods("api").await;
+        site.apply(json!({"database": {"secretKeyRef": {"name": "copy", "key": "url"}}})).await;
+        let said = site.until_health("Stalled", "ParityFailed").await;
+        assert!(said.contains("/comments differs from the stable pods' in body.items[].content") && !said.contains("truth"), "{said}");
+        assert_eq!(uids(&site.pods("api").await), uids(&stable));
+
+        let worker = site.pods("notifier").await;
+        site.apply(json!({"database": from_secret("database"), "push": {"contact": "mailto:$(GRAFF_DATABASE)@news.example"}})).await;
+        site.until_health("Reconciling", "GatheringEvidence").await;
+        assert_eq!((site.pods("api-canary").await.len(), uids(&site.pods("notifier").await)), (1, uids(&worker)));
+        site.until_health("Ready", "Serving").await;
+        let replaced = site.pods("api").await;
+        assert!(replaced.len() == 3 && uids(&replaced).iter().all(|uid| !uids(&stable).contains(uid)) && uids(&site.pods("notifier").await) != uids(&worker));
+        assert!(replaced[0]["spec"]["containers"][0]["env"].to_string().contains("$$(GRAFF_DATABASE)"));
+        load.stop_without_failure().await;
+
+        let expose = json!({"host": "comments.test", "ingressClassName": "apisix", "apisix": {"requestsPerMinute": 600}});
+        site.apply(json!({"notifier": {"autoscaling": {"maxReplicas": 5}}, "expose": expose})).await;
+        assert!(site.until_health("Reconciling", "KindNotInstalled").await.contains("ScaledObject"));
+        site.install_kinds("KEDA_CRDS", "keda.sh", &["v1alpha1"], "ScaledObject").await;
+        site.install_kinds("APISIX_CRDS", "apisix.apache.org", &["v2"], "ApisixPluginConfig").await;
+        site.until_health("Ready", "Serving").await;
+        let read = async |what: &str| serde_json::from_str::<Value>(&site.kubectl(&["get", what, "-o=json"]).await).unwrap();
+        let (scaler, plugins) = (read("scaledobject/app-notifier").await["spec"].take(), read("apisixpluginconfig/app-limit").await["spec"].take());
+        assert_eq!((&scaler["maxReplicaCount"], &plugins["plugins"][0]["config"]["rejected_code"]), (&json!(5), &json!(429)));
+        assert_eq!(read("ingress/app").await["metadata"]["annotations"]["k8s.apisix.apache.org/plugin-config-name"], "app-limit");
+        // As KEDA asks.
+        let broker = lapin::Connection::connect(&services[1].url().await, Default::default()).await.unwrap();
+        for queue in scaler["triggers"].as_array().unwrap().iter().map(|it| it["metadata"]["queueName"].as_str().unwrap()) {
+            let passive = lapin::options::QueueDeclareOptions { passive: true, ..Default::default() };
+            broker.create_channel().await.unwrap().queue_declare(queue.into(), passive, Default::default()).await.unwrap();
+        }
+        site.kubectl(&["scale", "deployment/app-notifier", "--replicas=3"]).await;
+        site.serve(json!({"expose": null})).await;
+        assert_eq!(site.get("Deployment", "app-notifier").await["spec"]["replicas"], 3);
+        until("the route to go", 20, async || site.kubectl(&["get", "ingress,apisixpluginconfig", "-o=name"]).await, String::is_empty).await;
+    }
+
+    async fn one_pod_keeps_its_claim_and_moves_only_to_a_store_that_has_its_data() {
+        let mut site = Site::of("CommentCluster", "comments-move", false).await;
+        let postgres = Service::start("postgres", NODE, &[]).await;
+        site.put(secret("site", json!({"token": SECRET, "database": postgres.url().await}))).await;
+        let address = site.serve(json!({"auth": {"signedTokens": from_secret("token")}})).await;
+        let ann = reader(address).signed(site.graff(&["comments", "token", "app"]).await.unwrap().trim());
+        let (story, pods) = (ann.open().await, site.pods("api").await);
+        site.until("the data", |it| it["status"]["store"]["holdsData"] == true).await;
+        site.serve(json!({"readOnly": true})).await;
+        ann.write(&format!("/discussions/{story}/comments"), "x").await.expect(403);
+        assert_eq!(uids(&site.pods("api").await), uids(&pods), "a setting restarts nothing");
+
+        site.kubectl(&["delete", "commentcluster/app", "--cascade=foreground"]).await;
+        let address = site.serve(json!({})).await;
+        let stories = async || each(&reader(address).all("/discussions").await, "id");
+        assert_eq!(stories().await, json!([story]));
+        site.apply(json!({"database": from_secret("database")})).await;
+        site.until_health("Stalled", "StoreEmpty").await;
+        assert_eq!(stories().await, json!([story]));
+
+        // As the manual has it.
+        let folder = tempfile::tempdir().unwrap();
+        let archive = folder.path().join("site.jsonl.gz").to_str().unwrap().to_owned();
+        site.put(resource("CommentCluster", "next", site.spec.clone())).await;
+        site.kubectl(&["wait", "commentcluster/next", "--for=condition=Ready", "--timeout=120s"]).await;
+        site.graff(&["comments", "export", "app", &archive]).await.unwrap();
+        site.graff(&["comments", "import", "next", &archive]).await.unwrap();
+        site.kubectl(&["delete", "commentcluster/next"]).await;
+        site.graff(&["retry", "commentcluster/app"]).await.unwrap();
+        site.until("the move", |it| it["status"]["store"]["engine"] == "PostgreSQL" && health(it).0 == "Ready").await;
+        let address = site.serve(json!({"readOnly": null})).await;
+        Person::at(address, "ann").comment(&story, "on PostgreSQL").await;
+        assert_eq!(site.list("PersistentVolumeClaim", "").await.len(), 1);
+    }
+}
