@@ -40,14 +40,18 @@ impl Counts {
     }
 }
 
+/// One subscriber has a whole IPv6 /64.
+pub fn subscriber(address: IpAddr) -> String {
+    match address.to_canonical() {
+        IpAddr::V6(it) => format!("{:x}", it.to_bits() >> 64),
+        other => other.to_string(),
+    }
+}
+
 impl Site {
     /// What a user is refused does not count against their address, which others may share.
     pub(crate) async fn count_write(&self, user: &str, address: IpAddr) -> Outcome<()> {
-        // One subscriber has a whole /64.
-        let address = match address.to_canonical() {
-            IpAddr::V6(it) => format!("{:x}", it.to_bits() >> 64),
-            other => other.to_string(),
-        };
+        let address = subscriber(address);
         let most = self.settings().writes_per_minute;
         let limits = [
             (format!("user:{user}"), most),

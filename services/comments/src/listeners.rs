@@ -1,19 +1,25 @@
 //! The streams that this process holds, and what wakes them. A woken stream reads the store, so a lost message only delays.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use graff_runtime::client::is_private;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
 use crate::Site;
+use crate::limits::subscriber;
 use crate::problem::{Outcome, Problem};
 use crate::store::{Discussion, Error, Mailbox, Session};
 
 const MOST: i64 = 20_000;
 const MOST_OF_A_USER: usize = 64;
+/// Those of discussions need no token, so they leave room for the others, and no public address takes them all.
+const MOST_PUBLIC: i64 = 15_000;
+const MOST_OF_AN_ADDRESS: u32 = 500;
 /// How often the store is asked what has moved, without Redis and with it.
 const POLL: Duration = Duration::from_millis(500);
 const BACKSTOP: Duration = Duration::from_secs(5);
@@ -28,6 +34,7 @@ pub enum Topic {
 pub struct Listeners {
     /// Each with how far it was at the last poll.
     topics: Mutex<HashMap<Topic, watch::Sender<i64>>>,
+    addresses: Mutex<HashMap<String, u32>>,
     pub catch_up: Notify,
 }
 
@@ -35,6 +42,7 @@ pub struct Listener {
     pub site: Arc<Site>,
     pub topic: Topic,
     pub woken: watch::Receiver<i64>,
+    address: Option<String>,
 }
 
 impl Listeners {
@@ -62,9 +70,18 @@ pub async fn positions(session: &mut Session, topics: &[Topic]) -> Result<Vec<i6
 }
 
 impl Site {
-    pub(crate) fn listen(self: &Arc<Self>, topic: Topic) -> Outcome<Listener> {
-        if self.metrics.streams.get() >= MOST {
-            return Err(Problem::unavailable(format!("this pod holds its {MOST} streams")));
+    pub(crate) fn listen(
+        self: &Arc<Self>,
+        topic: Topic,
+        from: Option<IpAddr>,
+    ) -> Outcome<Listener> {
+        let (address, mut addresses) =
+            (from.filter(|it| !is_private(*it)).map(subscriber), self.listeners.addresses.lock());
+        let most = if matches!(topic, Topic::User(_)) { MOST } else { MOST_PUBLIC };
+        if self.metrics.streams.get() >= most
+            || address.as_ref().and_then(|it| addresses.get(it)) >= Some(&MOST_OF_AN_ADDRESS)
+        {
+            return Err(Problem::unavailable("this pod has no room for the stream"));
         }
         let mut topics = self.listeners.topics.lock();
         let sender = topics.entry(topic.clone()).or_default();
@@ -72,7 +89,8 @@ impl Site {
             return Err(Problem::too_many(format!("a user may hold {MOST_OF_A_USER} streams"), 30));
         }
         self.metrics.streams.inc();
-        Ok(Listener { site: self.clone(), woken: sender.subscribe(), topic })
+        address.iter().for_each(|it| *addresses.entry(it.clone()).or_default() += 1);
+        Ok(Listener { site: self.clone(), woken: sender.subscribe(), topic, address })
     }
 
     pub(crate) async fn poll_topics(self: Arc<Self>) {
@@ -113,6 +131,14 @@ impl Site {
 impl Drop for Listener {
     fn drop(&mut self) {
         self.site.metrics.streams.dec();
+        if let Some(address) = self.address.take()
+            && let Entry::Occupied(mut count) = self.site.listeners.addresses.lock().entry(address)
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
         let mut topics = self.site.listeners.topics.lock();
         // Under the lock, so that two who leave at once don't each count the other.
         self.woken = watch::channel(0).1;

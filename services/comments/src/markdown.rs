@@ -18,6 +18,8 @@ struct Html {
     open: Vec<&'static str>,
     /// How many of them are links or code, in which an address stays text.
     literal: usize,
+    /// Past this no link is made, as one long address may be referred to again and again.
+    room: usize,
 }
 
 impl Html {
@@ -30,7 +32,8 @@ impl Html {
         let has = |scheme: &str| {
             url.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
         };
-        let is_safe = ["https://", "http://", "mailto:"].into_iter().any(has);
+        let is_safe = ["https://", "http://", "mailto:"].into_iter().any(has)
+            && self.out.len() + url.len() < self.room;
         if is_safe {
             self.out.push_str("<a href=\"");
             escape_href(&mut self.out, url).expect("a String takes any text");
@@ -89,7 +92,11 @@ fn is_literal(tag: TagEnd) -> bool {
 
 /// HTML in `text` is shown as it was typed, and a line break stays one.
 pub fn html(text: &str) -> String {
-    let mut html = Html { out: String::with_capacity(text.len() + 16), ..Html::default() };
+    let mut html = Html {
+        out: String::with_capacity(text.len() + 16),
+        room: 4 * text.len() + 1024,
+        ..Html::default()
+    };
     for event in events(text) {
         match event {
             Event::Start(tag) => html.start(&tag),
@@ -160,6 +167,8 @@ mod tests {
         ] {
             assert_eq!(html(text), expected);
         }
+        let bomb = format!("[a]: https://a.example/{}\n\n{}", "'".repeat(1000), "[a] ".repeat(100));
+        assert!(html(&bomb).len() < 10 * bomb.len());
         assert!(html(&">".repeat(20_000)).matches("<blockquote>").count() <= MAX_DEPTH);
     }
 

@@ -28,11 +28,13 @@ pub enum Obstacle {
     #[error("spec.database: {0}")]
     StoreUnavailable(String),
     #[error(
-        "this site has held comments, and this store never has. Go back to the other store, import an export of it, or \
-         set spec.allowEmptyStore"
+        "this site has held comments, and this store never has. Go back to the other store, or import an export into this \
+         one first. To start afresh or from spec.restoreFrom, set spec.allowEmptyStore"
     )]
     StoreEmpty,
-    #[error("its store is not that of the stable pods")]
+    #[error(
+        "its store is not the one that the site is served from. If that is meant, set spec.allowEmptyStore"
+    )]
     OtherStore,
     #[error("spec.restoreFrom: {0}")]
     Restoring(String),
@@ -147,15 +149,18 @@ impl Site {
             (self.settings(), |error: Error| Obstacle::StoreUnavailable(causes(&error)));
         if settings.revision == 0 {
             return Err(Obstacle::Deploying("it has no settings yet".into()));
-        } else if !self.role.has(Role::Api) {
-            return Ok(());
+        }
+        // A pod that restarts reads its Secret anew, and must not part from its peers by that.
+        let has_peers = self.stable.is_some() || (self.role != Role::All && settings.expects_data);
+        let is_apart = has_peers
+            && settings.store.as_ref().is_some_and(|id| Some(id) != self.readiness.store.get());
+        if !self.role.has(Role::Api) {
+            return if is_apart { Err(Obstacle::OtherStore) } else { Ok(()) };
         }
         let is_empty = !self.is_used().await.map_err(unavailable)?;
         if is_empty && settings.expects_data {
             return Err(Obstacle::StoreEmpty);
-        } else if self.stable.is_some()
-            && settings.store.as_ref().is_some_and(|id| Some(id) != self.readiness.store.get())
-        {
+        } else if is_apart {
             return Err(Obstacle::OtherStore);
         } else if is_empty && self.restore.is_some() {
             let Restoring { trouble, .. } =

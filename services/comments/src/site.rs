@@ -237,12 +237,13 @@ impl Site {
             if !self.store.is_embedded() {
                 tasks.spawn(site().poll_topics());
             }
-            // A canary handles nothing before it has passed. Any other must, since an import may be what admits it.
-            if self.stable.is_some() {
+            // One that is alone works before it serves, since an import may be what admits it.
+            if self.role != Role::All {
                 self.until_admitted().await;
             }
-            running = Some(backbone.start());
-            if self.role.has(Role::Activity) {
+            // A canary leaves its messages to the stable pods, whose bus and version are those of the workers.
+            running = self.stable.is_none().then(|| backbone.start());
+            if self.role.has(Role::Activity) && self.stable.is_none() {
                 tasks.spawn(site().sweep());
                 tasks.spawn(site().back_up_on_schedule());
                 tasks.spawn(site().restore_if_empty());

@@ -184,13 +184,15 @@ pub struct NotificationView {
     discussion_key: Option<String>,
     discussion_title: String,
     author_name: Option<String>,
-    /// The start of the comment, as text.
+    /// The start of the comment, as text. While that is held, this is empty and there is no author.
     excerpt: String,
     creation_date: Time,
+    #[serde(skip)]
+    pub is_held: bool,
 }
 
 impl NotificationView {
-    /// Leaves out those whose comment can't be seen any more.
+    /// Leaves out those whose comment is gone.
     pub async fn all(
         session: &mut Session,
         notifications: Vec<Notification>,
@@ -205,7 +207,10 @@ impl NotificationView {
         let view = |Notification {
                         id, number, occasion: kind, comment_id, creation_date, ..
                     }| {
-            let comment = comments.get(&comment_id).filter(|it| it.state == State::Visible)?;
+            let comment = comments
+                .get(&comment_id)
+                .filter(|it| !matches!(it.state, State::Removed | State::Deleted))?;
+            let is_held = comment.state != State::Visible;
             let discussion = discussions.get(&comment.discussion_id).filter(|it| !it.deleting)?;
             Some(Self {
                 id,
@@ -216,8 +221,12 @@ impl NotificationView {
                 discussion_id: discussion.id,
                 discussion_key: discussion.article_key.clone(),
                 discussion_title: discussion.title.clone(),
-                author_name: name(&comment.author_id, &users),
-                excerpt: markdown::plain(&comment.content).chars().take(EXCERPT).collect(),
+                is_held,
+                author_name: name(&comment.author_id, &users).filter(|_| !is_held),
+                excerpt: markdown::plain(if is_held { "" } else { &comment.content })
+                    .chars()
+                    .take(EXCERPT)
+                    .collect(),
                 creation_date,
             })
         };

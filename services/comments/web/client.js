@@ -36,17 +36,18 @@ function renew() {
     }
     if (!session.refresh) return null;
     const form = { grant_type: "refresh_token", refresh_token: session.refresh, client_id: session.provider.client };
-    return (await fetch(session.provider.token, { method: "POST", body: new URLSearchParams(form) })).json();
+    const answer = await fetch(session.provider.token, { method: "POST", body: new URLSearchParams(form) });
+    // A provider need not send a new refresh token.
+    return answer.status >= 400 && answer.status < 500 ? null : { refresh_token: session.refresh, ...(await answer.json()) };
   };
-  session.renewal ??= ask().catch(() => null).then((tokens) => {
+  session.renewal ??= ask().then(keep).finally(() => {
     session.renewal = null;
-    keep(tokens);
   });
   return session.renewal;
 }
 
 async function startSession() {
-  if (script.dataset.tokenUrl) await renew();
+  if (script.dataset.tokenUrl) await renew().catch(() => {});
   if (script.dataset.token || script.dataset.tokenUrl) return logIn({ access_token: session.token ?? script.dataset.token });
   session.provider = await fetch(`${base}login.json`).then((answer) => answer.json(), () => null);
   // The page may have given a token meanwhile.

@@ -46,11 +46,19 @@ class Replies {
 
   async load() {
     const page = await api("GET", `${this.path}${this.cursor ? `?cursor=${this.cursor}` : ""}`);
-    const fresh = page.items.filter((comment) => !nodes.has(comment.id)).map((comment) => show(comment));
+    const fresh = page.items.find((comment) => !nodes.has(comment.id));
+    // One that a link led to may have been shown without its parent.
+    for (const comment of page.items) show(nodes.get(comment.id)?.comment ?? comment);
     [this.cursor, this.isWhole] = [page.next_cursor, !page.next_cursor];
     this.more.hidden = this.isWhole;
     nodes.get(page.items[0]?.parent_id)?.count();
-    fresh[0]?.article.focus({ preventScroll: true });
+    nodes.get(fresh?.id)?.article.focus({ preventScroll: true });
+  }
+
+  // Whether a comment of this date belongs among those that it has, so that no later page would bring it.
+  spans(date) {
+    const last = this.list.lastElementChild?.node.comment.creation_date;
+    return this.isWhole || (last !== undefined && new Date(date) >= new Date(last) === this.isNewestFirst);
   }
 
   put(node) {

@@ -46,7 +46,7 @@ function arrived(comment) {
   // Only its author has the text of a comment that is held.
   if (known?.comment.status === "held" && comment.status === "held") return;
   const list = comment.parent_id ? parent?.replies : thread.comments;
-  if (!known && !(list && (isNew || list.isWhole))) return;
+  if (!known && !(list && (isNew || list.spans(comment.creation_date)))) return;
   if (!known && parent && comment.status === "visible") parent.comment.reply_count += 1;
   show(comment);
   if (!known && comment.status === "visible" && comment.author_id !== session.user?.id) say(`New comment by ${comment.author_name}.`);

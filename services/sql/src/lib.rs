@@ -62,10 +62,10 @@ impl Database {
             _ => return Err(Error::Scheme),
         };
         // A client whose node is lost must not hold its locks for hours. MySQL's default isolation locks gaps, in which
-        // writers of different rows meet.
+        // writers of different rows meet. MariaDB passes over the comment, and has no such variable.
         let settings = match dialect {
             Dialect::MySql => {
-                "SET SESSION wait_timeout = 30, cte_max_recursion_depth = 100000; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
+                "SET SESSION wait_timeout = 30 /*!80000 , cte_max_recursion_depth = 100000 */; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
             }
             _ => "SET idle_in_transaction_session_timeout = '30s'",
         };

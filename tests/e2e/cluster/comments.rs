@@ -142,6 +142,14 @@ on_the_cluster! {
         assert!(said.contains("/comments differs from the stable pods' in body.items[].content") && !said.contains("truth"), "{said}");
         assert_eq!(uids(&site.pods("api").await), uids(&stable));
 
+        // A pod that restarts reads its Secret anew.
+        let set_url = async |url: &str| site.kubectl(&["patch", "secret/site", "-p", &json!({"stringData": {"database": url}}).to_string()]).await;
+        set_url(&new_database("postgres", services[0].address).await).await;
+        site.kubectl(&["delete", "pod", "--selector=graff.dev/part=activity"]).await;
+        let log = async || site.try_kubectl(&["logs", "deployment/app-activity"], "").await.unwrap_or_default();
+        until("the refusal", 60, log, |log| log.contains("its store is not the one")).await;
+        set_url(&url).await;
+
         let worker = site.pods("notifier").await;
         site.apply(json!({"database": from_secret("database"), "push": {"contact": "mailto:$(GRAFF_DATABASE)@news.example"}})).await;
         site.until_health("Reconciling", "GatheringEvidence").await;

@@ -12,7 +12,6 @@ async fn fill(site: &mut Site) {
     let story = ann.open().await;
     bob.follow(&story).await;
     bob.call("POST", "/user/devices", json!({"token": "phone"})).await.id();
-    bob.get("/user/push-key").await;
     let first = ann.comment(&story, "one \\ \"😀\"\r\n").await;
     let [removed, deleted] =
         [bob.reply(&first, "removed").await, bob.reply(&first, "deleted").await];
@@ -56,6 +55,7 @@ async fn an_archive_goes_through_every_store_unchanged() {
         .await
         .unwrap();
     fill(&mut first).await;
+    first.person("ann").get("/user/push-key").await;
     let (archive, expected) = (first.export().await, shown(&first).await);
     let kinds: HashSet<_> = archive.lines().map(|line| line.split('"').nth(1).unwrap()).collect();
     assert_eq!(kinds.len(), 13, "{kinds:?}");
@@ -70,6 +70,37 @@ async fn an_archive_goes_through_every_store_unchanged() {
             carried.lines().zip(archive.lines()).find(|(a, b)| a != b)
         );
         assert_eq!(shown(&site).await, expected, "{engine}");
+    }
+}
+
+#[tokio::test]
+async fn a_database_of_schema_1_and_an_archive_of_format_1_open_whole() {
+    let mut stored = Site::on("sqlite", json!({})).await;
+    stored.process.kill();
+    let folder = stored.path("state/comments/default.site");
+    std::fs::remove_dir_all(&folder).and_then(|()| std::fs::create_dir(&folder)).unwrap();
+    let database = graff_sql::Database::sqlite(&folder.join("comments.db")).unwrap();
+    sqlx::raw_sql(include_str!("schema-1.sql")).execute(database.pool()).await.unwrap();
+    database.pool().close().await;
+    stored.crash_and_restart().await;
+    let imported = Site::on("sqlite", json!({})).await;
+    imported.import(include_str!("format-1.jsonl")).await.unwrap();
+    assert_eq!(shown(&stored).await, shown(&imported).await);
+    for site in [stored, imported] {
+        let archive: Vec<Value> =
+            site.export().await.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        for record in include_str!("format-1.jsonl")
+            .lines()
+            .skip(1)
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        {
+            // It may have gained fields.
+            assert!(
+                archive.iter().any(|it| graff_tests::merged(it.clone(), record.clone())
+                    == graff_tests::merged(it.clone(), it.clone())),
+                "{record}"
+            );
+        }
     }
 }
 

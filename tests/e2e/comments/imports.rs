@@ -117,8 +117,11 @@ async fn a_wordpress_export_maps_its_authors_and_keeps_private_posts_private() {
         std::fs::write(site.path(name), text).unwrap();
         site.path(name).to_str().unwrap().to_owned()
     });
-    let said =
-        site.command(&["comments", "import", "site", &file, "--authors", &authors]).await.unwrap();
+    assert!(site.command(&["comments", "import", "site", &file, "--authors", &authors]).await.unwrap_err().contains("--trust-guests"));
+    let said = site
+        .command(&["comments", "import", "site", &file, "--authors", &authors, "--trust-guests"])
+        .await
+        .unwrap();
     assert!(said.contains("comment 20 is left out: its article was not public"), "{said}");
     assert_eq!(tree_of(&site, "https://blog.example/?p=4").await, "Ann: one\ntwo, -:  [Cy: y]");
     assert_eq!(tree_of(&site, "https://blog.example/?p=6").await, "Bo & Co: the same id");
@@ -126,6 +129,13 @@ async fn a_wordpress_export_maps_its_authors_and_keeps_private_posts_private() {
     let own = site.reader().get("/thread?key=https://blog.example/?p=4").await["items"][0].clone();
     assert_eq!(own["creation_date"], "2019-05-05T10:00:00Z");
     site.person("ann").edit(text(&own["id"]), "mine").await.expect(200);
+    let future = story([post(1, 1, 0, "Al", "early", "<createdAt>2999-01-01</createdAt>")]);
+    site.import(future).await.unwrap();
+    let list = format!("/discussions/{}/comments", discussion_of(&site, "/story").await);
+    assert!(
+        time(&site.person("ann").write(&list, "now").await.expect(201)["creation_date"])
+            <= jiff::Timestamp::now()
+    );
     assert!(!site.export().await.to_lowercase().contains("mail.example"));
 }
 

@@ -178,3 +178,31 @@ async fn a_bad_spec_is_refused_with_its_field() {
         assert!(output.status.code() == Some(2) && said.contains(field), "{field}: {said}");
     }
 }
+
+#[tokio::test]
+async fn long_comments_make_short_pages_and_one_address_gets_only_some_streams() {
+    let site = Site::on("sqlite", json!({"moderation": {"blockedWords": ["pills"]}})).await;
+    let (ann, long) = (site.person("ann"), "a".repeat(30_000));
+    let made = ann
+        .call("POST", "/discussions", json!({"title": "Cheap pills", "key": "/a"}))
+        .await
+        .expect(201);
+    let (story, list) = (text(&made["id"]), format!("/discussions/{}/comments", text(&made["id"])));
+    join_all((0..25).map(|_| ann.comment(story, &long))).await;
+    assert_eq!(
+        (
+            ann.get(&list).await["items"].as_array().unwrap().len(),
+            ann.all(&list).await.len(),
+            text(&made["title"])
+        ),
+        (18, 25, "Untitled")
+    );
+
+    let (path, mut streams) = (format!("/discussions/{story}/stream"), Vec::new());
+    let [one, other] = ["203.0.113.1", "203.0.113.2"]
+        .map(|address| site.reader().with("x-forwarded-for", address));
+    for person in [&one; 501].into_iter().chain([&other]) {
+        streams.push(person.try_stream(&path, None).await.unwrap());
+    }
+    assert_eq!((streams[500].next().await, site.metric("streams").await), (None, 501.0));
+}

@@ -91,6 +91,10 @@ async fn an_empty_store_is_not_served_in_place_of_one_with_data() {
     site.until_health("Ready", "Serving").await;
     assert!(site.reader().all("/discussions").await.is_empty());
     site.person("ann").write("/discussions", "x").await.expect(403);
+
+    site.edit(json!({"database": "mysql://a:b@127.0.0.1:port/"}), json!({})).await;
+    site.until_health("Stalled", "InvalidSpec").await;
+    site.reader().get("/discussions").await;
 }
 
 #[tokio::test]

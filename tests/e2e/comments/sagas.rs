@@ -59,8 +59,10 @@ contract! {
         assert_eq!((counts, &data["user"]["name"]), ([1, 301, 1, 1, 1, 1], &json!("EVELYN")));
         assert!(!data.to_string().contains("bob's"));
 
+        let before = site.export().await;
         eve.send("DELETE", "/user").await.expect(202);
         site.until_flow("evelyn", "saga erase a user completed").await;
+        site.import(before).await.unwrap();
         let archive = site.export().await.to_lowercase();
         assert!(!archive.contains("evelyn"), "{:?}", archive.lines().find(|line| line.contains("evelyn")));
         assert!(eve.get("/user/data").await.as_object().unwrap().values().filter_map(Value::as_array).all(Vec::is_empty));

@@ -31,6 +31,9 @@ pub struct Args {
     /// A CSV file whose rows give an author's account or e-mail address, and the id of that user on the site
     #[arg(long, value_name = "FILE")]
     authors: Option<PathBuf>,
+    /// Match the e-mail addresses of guests too, which nobody has verified
+    #[arg(long, requires = "authors")]
+    trust_guests: bool,
 }
 
 /// Calls to the site, all of which are harmless to repeat.
@@ -80,15 +83,19 @@ fn bar(words: &str, length: u64) -> ProgressBar {
         .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
-pub async fn run(Args { name, file, authors }: Args, target: &Target) -> anyhow::Result<()> {
+pub async fn run(
+    Args { name, file, authors, trust_guests }: Args,
+    target: &Target,
+) -> anyhow::Result<()> {
     let bad = |file: &PathBuf, error: &dyn std::error::Error| {
         BadInput(format!("{}: {}", file.display(), graff_runtime::causes(error)))
     };
-    let authors = match authors {
+    let mut authors = match authors {
         None => Authors::default(),
         Some(file) => Authors::parse(&validate::read_text(&file, MAX_AUTHORS)?)
             .map_err(|error| bad(&file, &error))?,
     };
+    authors.trusts_guests = trust_guests;
     let mut line = Line { site: find(target, name).await?, target, connection: None };
     let (input, size): (Box<dyn Read + Send>, _) = match file == *"-" {
         true => (Box::new(io::stdin()), 0),

@@ -20,14 +20,21 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::hosted::{Hosted, Tenant};
 use super::ports::{self, Ports};
 use super::{Host, unkept};
-use crate::backing;
 use crate::serve::PATIENCE;
+use crate::{BadInput, backing};
 
 #[derive(Clone)]
 pub struct Comments {
     pub resource: CommentCluster,
     pub wanted: Wanted,
     pub secrets: Secrets,
+}
+
+struct Made {
+    site: Arc<Site>,
+    work: futures::future::BoxFuture<'static, ()>,
+    registry: Registry,
+    stop: oneshot::Sender<()>,
 }
 
 struct Running {
@@ -53,12 +60,15 @@ pub fn start(
     host: &Host,
 ) -> anyhow::Result<Hosted<Comments>> {
     let (ports, stored) = (Ports::open(address)?, host.state.load(&wanted.resource).ok().flatten());
-    let resource = stored.unwrap_or_else(|| wanted.resource.clone());
-    let resource = std::mem::replace(&mut wanted.resource, resource);
-    let (address, first) = (ports.addresses.http, Comments { resource, ..wanted.clone() });
+    let (address, first) = (ports.addresses.http, wanted.clone());
+    wanted.resource = stored.unwrap_or(wanted.resource);
     let mut runner =
         Runner { host: host.clone(), ports, now: wanted, running: None, trouble: None };
+    let made = runner.make(&first).map_err(|error| {
+        BadInput(format!("CommentCluster/{}: {error:#}", first.resource.name_any()))
+    })?;
     runner.take(first);
+    runner.launch(made)?;
     runner.ports.addresses.announce("comments", &runner.now.resource.name_any());
     Ok(Hosted::start(address, runner))
 }
@@ -71,25 +81,25 @@ impl Runner {
         next.resource.status = before.status.take();
         self.ports.addresses.note_in(&mut next.resource.metadata);
         (self.now, self.trouble) = (next, None);
-        if self.running.is_none() {
-            self.trouble = self
-                .launch()
-                .err()
-                .map(|error| Health::stalled("InvalidSpec", format!("{error:#}")));
-        }
         self.host.state.store(&self.now.resource).unwrap_or_else(unkept);
     }
 
-    fn launch(&mut self) -> anyhow::Result<()> {
-        let (Comments { resource, wanted, secrets }, registry, (stop, stopped)) =
-            (&self.now, Registry::new(), oneshot::channel());
-        let backing = backing::comments(
-            Role::All,
-            wanted.wiring.clone(),
-            secrets.clone(),
-            &self.host.state.data_folder("comments", resource),
+    /// It connects to nothing yet, so the one that runs can stay if this fails.
+    fn make(&self, Comments { resource, wanted, secrets }: &Comments) -> anyhow::Result<Made> {
+        let (folder, registry, (stop, stopped)) = (
+            self.host.state.data_folder("comments", resource),
+            Registry::new(),
+            oneshot::channel(),
+        );
+        let (site, work) = Site::new(
+            backing::comments(Role::All, wanted.wiring.clone(), secrets.clone(), &folder)?,
+            &registry,
+            stopped,
         )?;
-        let (site, work) = Site::new(backing, &registry, stopped)?;
+        Ok(Made { site, work: Box::pin(work), registry, stop })
+    }
+
+    fn launch(&mut self, Made { site, work, registry, stop }: Made) -> anyhow::Result<()> {
         let ([http, metrics, admin], mut ports, watched) =
             (self.ports.listeners()?, JoinSet::new(), site.clone());
         ports.spawn(admin::serve(admin, &self.host.state.credentials()?, site.admin_routes())?);
@@ -137,10 +147,17 @@ impl Tenant for Runner {
     type Wanted = Comments;
 
     async fn edit(&mut self, next: Comments) {
-        if next.wanted.wiring != self.now.wanted.wiring || next.secrets != self.now.secrets {
+        let is_other =
+            next.wanted.wiring != self.now.wanted.wiring || next.secrets != self.now.secrets;
+        let made = match is_other.then(|| self.make(&next)).transpose() {
+            Ok(made) => made,
+            Err(error) => return self.refuse(Health::stalled("InvalidSpec", format!("{error:#}"))),
+        };
+        if made.is_some() {
             self.halt().await;
         }
         self.take(next);
+        made.into_iter().for_each(|made| self.launch(made).unwrap_or_else(unkept));
         self.configure();
     }
 

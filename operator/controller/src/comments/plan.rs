@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::pods::{self, API, CLAIM, CONFIG, WORKERS};
+use super::report::note_store;
 use super::{Wanted, report, routing};
 use crate::children::{Child, Children, Owner, Plan, Slot};
 use crate::decisions::Decisions;
@@ -82,7 +83,7 @@ pub fn plan(
 ) -> (Plan, Settings) {
     let Observed { owner, spec, wanted, now, .. } = *observed;
     let source = pods::api(owner, observed.pod_settings, wanted, observed.secrets);
-    let (rollout, mut apply) = release(observed, &source, ledger);
+    let (rollout, mut apply) = release(observed, &source, ledger, status);
     let running = observed.sources.get(&rollout.stable).unwrap_or(&source);
     let current =
         observed.heard_of(API.stable).filter(|it| gray::revision_of(&it.pod) == rollout.stable);
@@ -137,6 +138,7 @@ fn release(
     observed: &Observed<'_>,
     source: &Source,
     ledger: &mut Ledger,
+    status: &mut CommentClusterStatus,
 ) -> (Rollout<Bake>, Vec<Child>) {
     let (Observed { owner, spec, .. }, wanted, stable) =
         (*observed, source.revision(), observed.pods_of(API.stable));
@@ -150,6 +152,10 @@ fn release(
         && observed.sources.get(&known.stable).is_some_and(pods::is_embedded);
     if known.stable != wanted && (shares_file || obstacle == Some(&Obstacle::OtherStore)) {
         (known, ledger.replacing) = (Rollout::first(&wanted), true);
+        vitals
+            .and_then(|it| it.store.clone())
+            .into_iter()
+            .for_each(|store| note_store(store, status));
     }
     let sum = |slot| {
         observed.heard_of(slot).fold(Count::default(), |all, it| {

@@ -2,12 +2,15 @@
 
 use graff_api::comments::{BackupStatus, CommentClusterStatus, StoreStatus};
 use graff_comments::Obstacle;
-use graff_comments::admin::Vitals;
+use graff_comments::admin::{StoreVitals, Vitals};
 
 use crate::health::{Health, Level, whole_second};
 
 fn health(obstacle: &Obstacle) -> Health {
-    let level = if matches!(obstacle, Obstacle::StoreEmpty | Obstacle::RestoreFailed(_)) {
+    let level = if matches!(
+        obstacle,
+        Obstacle::StoreEmpty | Obstacle::OtherStore | Obstacle::RestoreFailed(_)
+    ) {
         Level::Stalled
     } else {
         Level::Reconciling
@@ -15,17 +18,24 @@ fn health(obstacle: &Obstacle) -> Health {
     Health::new(level, serde_json::json!(obstacle)["reason"].as_str().unwrap_or_default(), obstacle)
 }
 
+/// Makes it the one that the site is served from.
+pub fn note_store(store: StoreVitals, status: &mut CommentClusterStatus) {
+    let known = status.store.as_ref().is_some_and(|known| known.id == store.id && known.holds_data);
+    status.store = Some(StoreStatus {
+        engine: store.engine,
+        id: store.id,
+        holds_data: known || store.is_used,
+    });
+}
+
 /// Notes the store and the last backup, and gives what is wrong.
 pub fn report(vitals: &Vitals, status: &mut CommentClusterStatus) -> Option<Health> {
-    if let Some(store) = vitals.store.clone().filter(|_| vitals.is_ready) {
-        let known =
-            status.store.as_ref().is_some_and(|known| known.id == store.id && known.holds_data);
-        status.store = Some(StoreStatus {
-            engine: store.engine,
-            id: store.id,
-            holds_data: known || store.is_used,
-        });
-    }
+    vitals
+        .store
+        .clone()
+        .filter(|_| vitals.is_ready)
+        .into_iter()
+        .for_each(|store| note_store(store, status));
     if let Some((backup, time)) = vitals.backup.as_ref().and_then(|it| Some((it, it.time?))) {
         let (last_success_time, bytes) =
             (whole_second(time.timestamp()), backup.bytes.cast_signed());

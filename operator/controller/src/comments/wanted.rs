@@ -58,8 +58,7 @@ fn references(spec: &CommentClusterSpec) -> Vec<Reference> {
             key: key.into(),
         })
     };
-    let databases =
-        &["postgres", "postgresql", "mysql", "mariadb", "neo4j", "neo4j+s", "bolt", "bolt+s"][..];
+    let databases = &["postgres", "postgresql", "mysql", "neo4j", "neo4j+s", "bolt", "bolt+s"][..];
     let all = [
         (Secrets::TOKEN, "auth.signedTokens", spec.auth.signed_tokens.as_ref().map(at), &[][..]),
         (Secrets::CLIENT_ID, "auth.oidc.introspection", client("client-id"), &[]),
@@ -164,6 +163,11 @@ impl Wanted {
             return Err(invalid(format!(
                 "spec.push.hosts: {host:?} is not a host such as push.example or *.push.example"
             )));
+        }
+        if settings.allows("*") && wiring.oidc.as_ref().is_some_and(|it| it.client_id.is_some()) {
+            return Err(invalid(
+                "spec.allowedOrigins: with auth.oidc.clientId, * would let any page take a reader's login",
+            ));
         }
         graff_comments::validate(&settings, &wiring).map_err(invalid)?;
         Ok(Self {

@@ -53,7 +53,7 @@ struct NewDiscussion {
 
 impl NewDiscussion {
     fn check(self, signed: &Signed) -> Outcome<Discussion> {
-        let Self { title, content, key } = self;
+        let Self { mut title, content, key } = self;
         require_text("title", &title, MAX_TITLE)?;
         key.iter().try_for_each(|key| require_text("key", key, MAX_KEY))?;
         if content.is_some() || key.is_none() {
@@ -69,7 +69,11 @@ impl NewDiscussion {
                 "key: its origin is not among the site's allowedOrigins",
             ));
         }
-        // An article's own title is the site's, and may well hold a listed word. Only comments can wait in the queue.
+        // An article's own title may well hold a listed word, which must not keep readers from commenting.
+        if key.is_some() && !caller.is_moderator && site.has_listed_word(&title) {
+            title = "Untitled".into();
+        }
+        // Only comments can wait in the queue.
         let own =
             [("title", Some(&title).filter(|_| key.is_none())), ("content", content.as_ref())];
         for (field, text) in own.into_iter().filter_map(|(field, text)| Some((field, text?))) {

@@ -25,6 +25,8 @@ use crate::store::{
 const LIMIT: u32 = 20;
 const MAX_LIMIT: u32 = 100;
 const MAX_OFFSET: u32 = 1_000_000;
+/// A page ends early once it has so many bytes of text.
+const MAX_TEXT: usize = 512 << 10;
 /// Less fits one packet anyway.
 const WORTH_GZIP: usize = 1024;
 const JSON: &str = "application/json";
@@ -68,6 +70,11 @@ impl TryFrom<String> for Cursor {
 pub trait Placed: Record<Id = Uuid> {
     fn place(&self) -> i64;
 
+    /// Of its text, in bytes.
+    fn size(&self) -> usize {
+        0
+    }
+
     fn cursor(&self, order: Order) -> String {
         format!(
             "{}{:016x}{}",
@@ -79,15 +86,19 @@ pub trait Placed: Record<Id = Uuid> {
 }
 
 macro_rules! by_date {
-    ($($record:ty),*) => {
+    ($($record:ty $(| $text:ident)?),*) => {
         $(impl Placed for $record {
             fn place(&self) -> i64 {
                 self.creation_date.0
             }
+
+            $(fn size(&self) -> usize {
+                self.$text.len()
+            })?
         })*
     };
 }
-by_date!(Discussion, Comment, Follow, Device, Review, AuditEntry);
+by_date!(Discussion | content, Comment | content, Follow, Device, Review, AuditEntry);
 
 impl Placed for Notification {
     fn place(&self) -> i64 {
@@ -152,6 +163,9 @@ impl Paging {
         let range =
             index.of(value, limit + 1).after(cursor.map(|it| &it.1)).after(cursor.map(|it| &it.2));
         let mut found = session.scan(range.backwards(order == Order::Newest).skip(offset)).await?;
+        let mut sizes =
+            found.iter().scan(0, |sum, it| Some(std::mem::replace(sum, *sum + it.size())));
+        let limit = sizes.position(|before| before > MAX_TEXT).unwrap_or(limit).min(limit);
         let next = found.get(limit).map(|_| found[limit - 1].cursor(order));
         found.truncate(limit);
         Ok((found, next))

@@ -4,9 +4,11 @@
 
 use std::convert::Infallible;
 use std::fmt::Write;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::StreamExt;
@@ -19,7 +21,7 @@ use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::extract::{Id, Params, bearer};
-use super::{Routes, State as Shared};
+use super::{Peer, Routes, State as Shared};
 use crate::Site;
 use crate::cache::{Need, Page};
 use crate::listeners::{Listener, Topic, positions};
@@ -88,7 +90,7 @@ struct Stream {
 
 impl Stream {
     async fn read(&mut self) -> Outcome<Bytes> {
-        let Listener { site, topic, woken } = &mut self.listener;
+        let Listener { site, topic, woken, .. } = &mut self.listener;
         woken.mark_unchanged();
         let Batch(events, position, more) = match (self.position, &*topic) {
             (Some(after), Topic::User(id)) => notifications(site, id, after).await?,
@@ -141,6 +143,7 @@ struct Resume {
 async fn open(
     site: &Arc<Site>,
     topic: Topic,
+    from: Option<IpAddr>,
     headers: &HeaderMap,
     resume: Resume,
     lifetime: Duration,
@@ -156,8 +159,8 @@ async fn open(
         return Err(Problem::invalid(field, "it is no id of this stream"));
     }
     let claimed = header.or(resume.last_event_id);
-    let mut opening = format!("retry: {}\n", fastrand::u32(500..1500)).into_bytes();
-    let stream = match site.listen(topic) {
+    let mut opening = Vec::new();
+    let stream = match site.listen(topic, from) {
         Err(problem) if !problem.is_outage() => return Err(problem),
         // Its next try may reach a pod with room.
         Err(_) => None,
@@ -174,6 +177,12 @@ async fn open(
             Some(stream)
         }
     };
+    Ok(respond(opening, stream))
+}
+
+/// Without a stream it only tells the client to come again.
+fn respond(opening: Vec<u8>, stream: Option<Stream>) -> Response {
+    let opening = [format!("retry: {}\n", fastrand::u32(500..1500)).into_bytes(), opening].concat();
     let rest = futures::stream::unfold(stream, async |mut stream| {
         Some((stream.as_mut()?.next().await?, stream))
     });
@@ -185,7 +194,7 @@ async fn open(
         (CACHE_CONTROL, "no-store, no-transform"),
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    Ok((headers, body).into_response())
+    (headers, body).into_response()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -207,15 +216,16 @@ async fn stream_notifications(
     Params(token): Params<Token>,
 ) -> Outcome<Response> {
     let token = bearer(&headers).or(token.access_token.as_deref());
-    let caller = site
-        .login
-        .check(token.ok_or_else(|| {
-            Problem::unauthorized("this takes Authorization: Bearer, or access_token")
-        })?)
-        .await?;
+    let token = token.ok_or_else(|| {
+        Problem::unauthorized("this takes Authorization: Bearer, or access_token")
+    })?;
+    let caller = match site.login.check(token).await {
+        Err(problem) if problem.is_outage() => return Ok(respond(Vec::new(), None)),
+        checked => checked?,
+    };
     let lifetime =
         Duration::from_secs(caller.expiry.saturating_sub((Time::now().0 / 1_000_000) as u64));
-    open(&site, Topic::User(caller.id), &headers, resume, lifetime).await
+    open(&site, Topic::User(caller.id), None, &headers, resume, lifetime).await
 }
 
 /// Stream the changes in a discussion
@@ -226,8 +236,10 @@ async fn stream_notifications(
 async fn stream_discussion(
     site: Shared,
     Id(id): Id,
+    Extension(Peer(peer)): Extension<Peer>,
     headers: HeaderMap,
     Params(resume): Params<Resume>,
 ) -> Outcome<Response> {
-    open(&site, Topic::Discussion(id), &headers, resume, LONGEST).await
+    let from = graff_runtime::client::address(peer, &headers, &site.settings().trusted_proxies);
+    open(&site, Topic::Discussion(id), Some(from), &headers, resume, LONGEST).await
 }

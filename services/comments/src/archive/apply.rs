@@ -12,6 +12,7 @@ use crate::change::Change;
 use crate::login::is_user_id;
 use crate::problem::{Outcome, Problem};
 use crate::store::*;
+use crate::time::Time;
 
 pub struct Applied {
     /// Comments.
@@ -65,7 +66,7 @@ impl Records {
                     all.memos.push(it)
                 }
                 Line::User(it) => all.users.push(it),
-                Line::Guest(it) => _ = all.guests.insert(it.id.clone(), it),
+                Line::Guest(it) => _ = all.guests.entry(it.id.clone()).or_insert(it),
                 Line::Discussion(it) => all.discussions.push(it),
                 Line::Comment(it) => all.comments.push(it),
                 Line::Follow(it) => all.follows.push(it),
@@ -79,6 +80,46 @@ impl Records {
             }
         }
         Ok(all)
+    }
+
+    /// Those who were erased here, and have not come back.
+    async fn leave_out_erased(&mut self, session: &mut Session) -> Result<(), Error> {
+        let authors = self
+            .comments
+            .iter()
+            .flat_map(|it| &it.author_id)
+            .chain(self.discussions.iter().flat_map(|it| &it.author_id));
+        let named: HashSet<_> = (authors
+            .chain(self.users.iter().map(|it| &it.id))
+            .chain(self.mailboxes.iter().map(|it| &it.id)))
+        .chain(self.follows.iter().map(|it| &it.user_id))
+        .chain(self.devices.iter().map(|it| &it.user_id))
+        .chain(self.notifications.iter().map(|it| &it.user_id))
+        .chain(self.reports.iter().map(|it| &it.user_id))
+        .collect();
+        let mut marks: BTreeMap<_, _> =
+            named.into_iter().map(|id| (Memo::erased(id), id.clone())).collect();
+        let found = session.get::<Memo>(marks.keys().cloned().collect()).await?;
+        let mut erased: HashSet<_> = found.keys().filter_map(|mark| marks.remove(mark)).collect();
+        let users = session.get::<User>(erased.iter().cloned().collect()).await?;
+        erased.retain(|id| users.get(id).is_none_or(|user| user.name.is_empty()));
+        self.users.retain(|it| !erased.contains(&it.id));
+        self.mailboxes.retain(|it| !erased.contains(&it.id));
+        self.follows.retain(|it| !erased.contains(&it.user_id));
+        self.devices.retain(|it| !erased.contains(&it.user_id));
+        self.notifications.retain(|it| !erased.contains(&it.user_id));
+        self.reports.retain(|it| !erased.contains(&it.user_id));
+        let is_theirs =
+            |author: &Option<String>| author.as_ref().is_some_and(|id| erased.contains(id));
+        self.discussions
+            .iter_mut()
+            .filter(|it| is_theirs(&it.author_id))
+            .for_each(Discussion::disown);
+        for it in self.comments.iter_mut().filter(|it| is_theirs(&it.author_id)) {
+            (it.state, it.content, it.author_id, it.listed_under) =
+                (State::Deleted, String::new(), None, None);
+        }
+        Ok(())
     }
 }
 
@@ -99,8 +140,13 @@ async fn remove<R: Record>(session: &mut Session, ids: Vec<R::Id>) -> Result<(),
 }
 
 impl Change<'_> {
-    pub async fn apply(&mut self, chunk: &[u8]) -> Outcome<Applied> {
+    /// `began` is when the import did.
+    pub async fn apply(&mut self, chunk: &[u8], began: Time) -> Outcome<Applied> {
         let mut all = Records::unpack(chunk)?;
+        all.leave_out_erased(self.session()?).await?;
+        // Later comments take their dates from these, so one in the future would misdate them all.
+        all.discussions.iter_mut().for_each(|it| it.changed = it.changed.min(began));
+        all.comments.iter_mut().for_each(|it| it.changed = it.changed.min(began));
         let mut added = Added {
             discussions: add_new(self.session()?, all.discussions).await?,
             ..Added::default()
@@ -110,11 +156,7 @@ impl Change<'_> {
             .iter()
             .map(|it| it.discussion_id)
             .chain(all.follows.iter().map(|it| it.discussion_id));
-        let comments = all
-            .comments
-            .iter()
-            .flat_map(|it| it.parent_id.into_iter().chain([it.id]))
-            .chain(all.reviews.iter().map(|it| it.id));
+        let comments = all.comments.iter().flat_map(|it| it.parent_id.into_iter().chain([it.id]));
         self.lock(discussions.collect(), comments.collect()).await?;
         let count = all.comments.len();
         for comment in all.comments {
@@ -125,11 +167,10 @@ impl Change<'_> {
             }
         }
         // A moderator may have decided since an earlier run.
-        all.reviews.retain(|it| {
-            self.comments
-                .get(&it.id)
-                .is_some_and(|comment| comment.state == State::Held || it.report_count > 0)
-        });
+        let new: HashSet<_> =
+            added.comments.iter().filter(|id| self.comments[id].state != State::Deleted).collect();
+        all.reviews.retain(|it| new.contains(&it.id));
+        all.reports.retain(|it| new.contains(&it.comment_id));
         all.follows.retain(|it| self.discussions.contains_key(&it.discussion_id));
         self.news.discussions.extend(&added.discussions);
         let session = self.session()?;
@@ -188,12 +229,22 @@ impl Change<'_> {
     }
 
     /// A comment that a user has replied to meanwhile stays, with what it needs.
-    pub async fn undo(&mut self, receipt: &[u8]) -> Outcome<()> {
+    pub async fn undo(&mut self, receipt: &[u8], began: Time) -> Outcome<()> {
         let added: Added = serde_json::from_slice(receipt).map_err(|_| Error::Damaged("chunk"))?;
         self.lock(added.discussions.clone(), added.comments.clone()).await?;
-        let mut gone = Vec::new();
+        // A reply that is held is in no count.
+        let (mut gone, mut answered) = (Vec::new(), HashSet::new());
+        for id in self.discussions.keys().copied().collect::<Vec<_>>() {
+            let since = self
+                .session()?
+                .scan(Comment::CHANGES.of(&id, i32::MAX as usize).after(Some(&began)))
+                .await?;
+            answered.extend(since.into_iter().filter_map(|it| it.parent_id));
+        }
         for id in added.comments.into_iter().rev() {
-            if self.comments.get(&id).is_some_and(|it| it.reply_count == 0) {
+            if self.comments.get(&id).is_some_and(|it| it.reply_count == 0)
+                && !answered.contains(&id)
+            {
                 gone.push(self.take_out(id).await?);
             }
         }

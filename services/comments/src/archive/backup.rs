@@ -127,14 +127,20 @@ impl Site {
             return Err(error);
         }
         upload.finish().await?;
-        for old in backups(bucket, &folder).await?.iter().rev().skip(keep.max(1)) {
-            bucket.0.delete(old).await?;
-        }
+        let prune = async {
+            for old in backups(bucket, &folder).await?.iter().rev().skip(keep.max(1)) {
+                bucket.0.delete(old).await?;
+            }
+            Ok::<_, Trouble>(())
+        };
+        let failure = prune.await.err().map(|error| {
+            format!("it was made, but old ones can't be deleted: {}", causes(&*error))
+        });
         Ok(BackedUp {
             time: Some(time),
             path: format!("{}/{name}", self.wiring.name),
             bytes,
-            failure: None,
+            failure,
         })
     }
 

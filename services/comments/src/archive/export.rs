@@ -134,13 +134,14 @@ impl Export {
             }
         }
         self.accounts().await?;
-        self.moderation().await?;
+        self.each(|_, it| Some(Line::AuditEntry(it))).await?;
         Line::End { records: self.records }.write(&mut self.text);
         self.flush(0).await
     }
 
     /// In the order of their last changes, which misses none that changes meanwhile, but each after its parent.
     async fn comments(&mut self, discussion: Uuid) -> Result<(), Error> {
+        let mut cases = HashMap::new();
         let (mut seen, mut waiting, mut last) =
             (HashSet::new(), HashMap::<_, Vec<_>>::new(), None::<(Time, Uuid)>);
         loop {
@@ -152,13 +153,24 @@ impl Export {
             let is_last = page.len() < PAGE;
             last = page.last().map(|it| (it.changed, it.id)).or(last);
             self.introduce(page.iter().filter_map(|it| it.author_id.clone()).collect()).await?;
+            let found = self.session.get::<Review>(page.iter().map(|it| it.id).collect()).await?;
+            let reported: Vec<_> =
+                found.values().filter(|it| it.report_count > 0).map(|it| it.id).collect();
+            let mut reports = self.session.get_by(Report::BY_COMMENT, &reported).await?;
+            reports.sort_by_key(|it| it.id);
+            self.introduce(reports.iter().map(|it| it.user_id.clone()).collect()).await?;
+            cases.extend(found.into_iter().map(|(id, review)| (id, (review, Vec::new()))));
+            reports
+                .into_iter()
+                .for_each(|it| _ = cases.entry(it.comment_id).and_modify(|case| case.1.push(it)));
             let mut ready: Vec<_> = page.into_iter().rev().collect();
             while let Some(comment) = ready.pop() {
                 if let Some(parent) = comment.parent_id.filter(|parent| !seen.contains(parent)) {
                     waiting.entry(parent).or_default().push(comment);
                 } else if seen.insert(comment.id) {
                     ready.extend(waiting.remove(&comment.id).into_iter().flatten().rev());
-                    self.comment(comment);
+                    let case = cases.remove(&comment.id);
+                    self.comment(comment, case);
                 }
             }
             self.flush(1 << 20).await?;
@@ -169,26 +181,32 @@ impl Export {
         }
     }
 
-    fn comment(&mut self, comment: Comment) {
-        let (id, creation_date) = (comment.id, comment.changed);
+    fn comment(&mut self, comment: Comment, case: Option<(Review, Vec<Report>)>) {
         if comment.author_id.as_ref().is_some_and(|id| !self.has(id)) {
-            self.write(Line::Comment(Comment {
+            return self.write(Line::Comment(Comment {
                 state: State::Deleted,
                 content: String::new(),
                 author_id: None,
                 ..comment
             }));
-        } else if comment.state == State::Checking {
-            // Its saga stays behind.
-            self.write(Line::Comment(Comment { state: State::Held, ..comment }));
-            self.write(Line::Review(Review {
-                id,
-                reason: "its outside check was cut off".into(),
-                report_count: 0,
-                creation_date,
-            }));
+        }
+        // The saga of an outside check stays behind, and in Neo4j a moderator may have decided just now.
+        let waits = matches!(comment.state, State::Checking | State::Held);
+        let review = Review {
+            id: comment.id,
+            reason: "it was still held in the archive".into(),
+            report_count: 0,
+            creation_date: comment.changed,
+        };
+        self.write(Line::Comment(if waits {
+            Comment { state: State::Held, ..comment }
         } else {
-            self.write(Line::Comment(comment));
+            comment
+        }));
+        if let Some((review, mut reports)) = case.or(waits.then_some((review, Vec::new()))) {
+            self.write(Line::Review(review));
+            reports.retain(|it| self.has(&it.user_id));
+            reports.into_iter().for_each(|it| self.write(Line::Report(it)));
         }
     }
 
@@ -206,18 +224,12 @@ impl Export {
         Ok(())
     }
 
-    /// The same, for those whose `comment` was written.
-    async fn each_about<R: Record>(
-        &mut self,
-        comment: fn(&R) -> Uuid,
-        line: impl Fn(&Self, R) -> Option<Line>,
-    ) -> Result<(), Error> {
+    async fn notifications(&mut self) -> Result<(), Error> {
         let mut after = None;
-        while let Some(page) = self.next::<R>(&mut after).await? {
-            let written = self.written(page.iter().map(comment).collect()).await?;
-            for record in page.into_iter().filter(|it| written.contains_key(&comment(it))) {
-                line(self, record).into_iter().for_each(|line| self.write(line));
-            }
+        while let Some(mut page) = self.next::<Notification>(&mut after).await? {
+            let written = self.written(page.iter().map(|it| it.comment_id).collect()).await?;
+            page.retain(|it| written.contains_key(&it.comment_id) && self.has(&it.user_id));
+            page.into_iter().for_each(|it| self.write(Line::Notification(it)));
         }
         Ok(())
     }
@@ -233,22 +245,8 @@ impl Export {
         })
         .await?;
         self.each(|all, it: Device| all.has(&it.user_id).then_some(Line::Device(it))).await?;
-        self.each_about(
-            |it: &Notification| it.comment_id,
-            |all, it| all.has(&it.user_id).then_some(Line::Notification(it)),
-        )
-        .await?;
+        self.notifications().await?;
         // After the notifications, so that no number is given out twice.
         self.each(|all, it: Mailbox| all.has(&it.id).then_some(Line::Mailbox(it))).await
-    }
-
-    async fn moderation(&mut self) -> Result<(), Error> {
-        self.each_about(|it: &Review| it.id, |_, it| Some(Line::Review(it))).await?;
-        self.each_about(
-            |it: &Report| it.comment_id,
-            |all, it| all.has(&it.user_id).then_some(Line::Report(it)),
-        )
-        .await?;
-        self.each(|_, it| Some(Line::AuditEntry(it))).await
     }
 }

@@ -72,11 +72,16 @@ impl<F: FnMut(Vec<u8>) -> io::Result<()>> Chunks<F> {
         Self { take, text: Vec::new(), lines: 0 }
     }
 
-    /// These stay in one chunk.
+    /// A comment stays in one chunk with its guest before it, and its review and reports after it.
     pub fn push(&mut self, lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
-        lines.into_iter().for_each(|line| line.write(&mut self.text));
+        let mut lines = lines.into_iter().peekable();
+        let is_full = self.lines >= CHUNK.0 || self.text.len() >= CHUNK.1;
+        if is_full && !matches!(lines.peek(), Some(Line::Review(_) | Line::Report(_))) {
+            self.flush()?;
+        }
+        lines.for_each(|line| line.write(&mut self.text));
         self.lines += 1;
-        if self.lines >= CHUNK.0 || self.text.len() >= CHUNK.1 { self.flush() } else { Ok(()) }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

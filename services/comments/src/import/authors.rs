@@ -1,5 +1,6 @@
 //! Who the authors of an export become: users of the site, or guests.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::Unreadable;
@@ -17,7 +18,13 @@ pub struct Author<'a> {
 
 /// The site's user ids, by account or e-mail address in lower case.
 #[derive(Default)]
-pub struct Authors(HashMap<String, String>);
+pub struct Authors {
+    /// None without a table.
+    users: Option<HashMap<String, String>>,
+    has_matched: Cell<bool>,
+    /// A guest could type any address, so by default only an account's counts.
+    pub trusts_guests: bool,
+}
 
 impl Authors {
     /// Two columns: an account or an e-mail address, and the `sub` of that user's tokens. A header does no harm.
@@ -51,7 +58,11 @@ impl Authors {
                 }
             }
         }
-        Ok(Self(all))
+        Ok(Self { users: Some(all), ..Self::default() })
+    }
+
+    pub(super) fn is_in_vain(&self) -> bool {
+        self.users.is_some() && !self.has_matched.get()
     }
 
     /// A guest's id is public, so it is a salted hash. Addresses are not kept.
@@ -63,7 +74,9 @@ impl Authors {
                 derived_id(&[salt, &account, &email, name].map(str::as_bytes)).simple()
             )
         };
-        let id = self.0.get(&account).or_else(|| self.0.get(&email)).cloned().unwrap_or_else(guest);
+        let by_email = |all: &HashMap<_, String>| all.get(&email).filter(|_| self.trusts_guests || !account.is_empty()).cloned();
+        let known = self.users.as_ref().and_then(|all| all.get(&account).cloned().or_else(|| by_email(all)));
+        let id = known.inspect(|_| self.has_matched.set(true)).unwrap_or_else(guest);
         User {
             id,
             name: tidy_name(&super::html::unescape(name)).unwrap_or("Anonymous".into()),

@@ -30,6 +30,16 @@ pub fn unescape(text: &str) -> String {
         .collect()
 }
 
+/// A mark between punctuation and a letter would show as it is.
+fn stressed(text: &str, mark: &str) -> String {
+    let is_edge = |it: char| it.is_whitespace() || ":;,.!?\"'“”„«»…。，、：；！？「」".contains(it);
+    let start = text.len() - text.trim_start_matches(is_edge).len();
+    match text[start..].trim_end_matches(is_edge) {
+        core if core.is_empty() || core.ends_with('\\') => text.into(),
+        core => format!("{}{mark}{core}{mark}{}", &text[..start], &text[start + core.len()..]),
+    }
+}
+
 impl Markdown {
     fn is_within(&self, names: &[&[u8]]) -> bool {
         self.open.iter().any(|(name, ..)| names.contains(&&name[..]))
@@ -48,7 +58,7 @@ impl Markdown {
         let is_code = self.is_within(&[b"code", b"pre"]);
         for word in text.split_inclusive([' ', '\n', '\t']) {
             let starts_line = self.out.is_empty() || self.out.ends_with('\n');
-            if is_code || word.starts_with("http://") || word.starts_with("https://") {
+            if is_code {
                 self.out.push_str(word);
                 continue;
             } else if starts_line && word.trim_matches([' ', '\t']).is_empty() {
@@ -85,9 +95,8 @@ impl Markdown {
                 self.end_line(2)
             }
             b"li" | b"tr" => self.end_line(1),
-            b"img" if !address.is_empty() && !self.is_within(&[b"a"]) => {
-                self.out.push_str(&format!("[image](<{address}>)"))
-            }
+            b"img" if self.is_within(&[b"a"]) => self.out.push_str("image"),
+            b"img" if !address.is_empty() => self.out.push_str(&format!("[image](<{address}>)")),
             _ => {}
         }
         let has_mark = matches!(
@@ -150,9 +159,9 @@ impl Markdown {
             _ if text.contains("\n\n") => text.into(),
             b"a" if address.is_empty() || address == text => text.into(),
             b"a" => format!("[{text}](<{address}>)"),
-            b"b" | b"strong" => format!("**{text}**"),
-            b"i" | b"em" => format!("*{text}*"),
-            _ => format!("~~{text}~~"),
+            b"b" | b"strong" => stressed(text, "**"),
+            b"i" | b"em" => stressed(text, "*"),
+            _ => stressed(text, "~~"),
         };
         let is_inline = !matches!(&name[..], b"pre" | b"blockquote" | b"li");
         let [before, after] =
@@ -211,6 +220,15 @@ mod tests {
     #[test]
     fn keeps_what_a_reader_saw() {
         for (source, expected) in [
+            ("<b>Note:</b>text", "<p><strong>Note</strong>:text</p>"),
+            (
+                "<a href='http://a.example/'><img src=x></a>",
+                r#"<p><a href="http://a.example/" rel="nofollow ugc noopener">image</a></p>"#,
+            ),
+            (
+                "http://a.example/__b__",
+                r#"<p><a href="http://a.example/__b__" rel="nofollow ugc noopener">http://a.example/__b__</a></p>"#,
+            ),
             ("<p>one<br>\ntwo</p><p>three\u{1c}</p>", "<p>one<br>\ntwo</p><p>three</p>"),
             ("one\ntwo\n\n    three", "<p>one<br>\ntwo</p><p>three</p>"),
             (

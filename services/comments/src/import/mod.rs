@@ -21,6 +21,8 @@ pub enum Unreadable {
     Kind,
     #[error("line {line}: {cause}")]
     At { line: u64, cause: String },
+    #[error("no author is in the first column of --authors. Guests' addresses count only with --trust-guests")]
+    NoMatch,
     #[error("cannot use the temporary folder")]
     Scratch(#[from] rusqlite::Error),
     #[error(transparent)]
@@ -74,7 +76,11 @@ impl Export {
         match self {
             Self::Graff(input) => archive::read(input, |line| chunks.push([line]))?,
             Self::Foreign(stage) => {
-                stage.send(&|author| authors.user(author, salt), remark, &mut chunks)?
+                stage.send(&|author| authors.user(author, salt), remark, &mut chunks)?;
+                // A second run could not mend that.
+                if authors.is_in_vain() {
+                    return Err(Unreadable::NoMatch);
+                }
             }
         }
         Ok(chunks.flush()?)

@@ -8,8 +8,8 @@ use crate::messages::{Disconnect, Erase, Forget, Unwrite};
 use crate::moderation::close_reviews;
 use crate::problem::Outcome;
 use crate::store::{
-    AuditEntry, Comment, Device, Discussion, Follow, Mailbox, Notification, Report, State, Store,
-    User,
+    AuditEntry, Comment, Device, Discussion, Follow, Mailbox, Memo, Notification, Report, State,
+    Store, User,
 };
 use crate::time::Time;
 
@@ -56,11 +56,7 @@ impl Chores {
         change.lock(discussions.clone(), comments.clone()).await?;
         for id in discussions {
             if change.discussions.contains_key(&id) {
-                let discussion = change.discussion(id);
-                (discussion.author_id, discussion.content) = (None, String::new());
-                if discussion.article_key.is_none() {
-                    discussion.title = "Deleted".into();
-                }
+                change.discussion(id).disown();
             }
         }
         let comments: Vec<_> =
@@ -104,6 +100,7 @@ impl Chores {
                 }
                 None => session.remove(&[found]).await?,
             }
+            session.add(&[Memo::new(&Memo::erased(user), "")]).await?;
             session.remove(&[Mailbox { id: user.clone(), number: 0 }]).await?;
         }
         Ok(session.commit().await.map(|()| !entries.is_empty())?)

@@ -50,7 +50,12 @@ impl Site {
         let mut change = self.change(Context::flow("import")).await?;
         change
             .session()?
-            .add(&[Import { id, last_update_date: Time::now(), ..Import::default() }])
+            .add(&[Import {
+                id,
+                creation_date: Time::now(),
+                last_update_date: Time::now(),
+                ..Import::default()
+            }])
             .await?;
         change.work.send(&RunImport { id })?;
         change.commit().await.map(|()| Begun { id, salt })
@@ -113,10 +118,10 @@ impl Site {
         let mut chunk: Chunk =
             change.session()?.one(chunk_id(id, number)).await?.ok_or(Error::Damaged("chunk"))?;
         if stage == Stage::Undoing {
-            change.undo(&chunk.body).await?;
+            change.undo(&chunk.body, import.creation_date).await?;
             import.applied -= 1;
         } else {
-            let applied = change.apply(&chunk.body).await?;
+            let applied = change.apply(&chunk.body, import.creation_date).await?;
             (import.added, import.known) =
                 (import.added + applied.added, import.known + applied.known);
             (import.applied, import.failures, chunk.body) = (number + 1, 0, applied.receipt);

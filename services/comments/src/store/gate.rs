@@ -40,6 +40,10 @@ impl Gate {
         if ahead < MOST_WAITING { Ok(ticket) } else { Err(Error::Overloaded) }
     }
 
+    pub(super) fn note_success(&self) {
+        self.breaker.succeeded();
+    }
+
     pub fn is_open(&self) -> bool {
         self.breaker.is_open()
     }
@@ -61,14 +65,14 @@ impl Gate {
         }
     }
 
-    /// For what takes a connection.
+    /// For taking a connection. That it works says nothing of the statements on it.
     pub(super) async fn enter<T>(
         &self,
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         match self.breaker.permit(clock::now()) {
             Permit::Open => Err(Error::Down),
-            Permit::Closed | Permit::Trial => self.watch(call).await,
+            Permit::Closed | Permit::Trial => self.timed(call).await,
         }
     }
 
@@ -76,19 +80,20 @@ impl Gate {
         &self,
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
+        self.timed(call).await.inspect(|_| self.note_success())
+    }
+
+    async fn timed<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let mut call = std::pin::pin!(call);
         let outcome = tokio::time::timeout(PATIENCE, &mut call).await.unwrap_or_else(|_| {
             self.database.iter().for_each(graff_sql::Database::note_stall);
             Err(Error::Late)
         });
-        match &outcome {
-            Err(error @ (Error::Late | Error::Failed(_))) => {
-                self.breaker.failed(clock::now());
-                if self.complaints.once_a_second(clock::now()) {
-                    tracing::warn!(error = graff_runtime::causes(error), "the store failed");
-                }
+        if let Err(error @ (Error::Late | Error::Failed(_))) = &outcome {
+            self.breaker.failed(clock::now());
+            if self.complaints.once_a_second(clock::now()) {
+                tracing::warn!(error = graff_runtime::causes(error), "the store failed");
             }
-            _ => self.breaker.succeeded(),
         }
         outcome
     }

@@ -23,7 +23,7 @@ macro_rules! pass_on {
                     Engine::Graph(it) => it.$name($($argument),*).await?,
                 })
             };
-            self.gate.enter(Box::pin(call)).await.map_err(theirs)
+            self.gate.enter(Box::pin(call)).await.inspect(|_| self.gate.note_success()).map_err(theirs)
         })*
     };
 }

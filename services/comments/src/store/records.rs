@@ -74,6 +74,14 @@ record! {
 impl Discussion {
     pub const LISTED: Index<Self> = Index::new(Some("deleting"), BY_DATE);
     pub const BY_AUTHOR: Index<Self> = Index::new(Some("author_id"), &["id"]);
+
+    /// Takes away all that its author wrote. An article's title is the site's.
+    pub fn disown(&mut self) {
+        (self.author_id, self.content) = (None, String::new());
+        if self.article_key.is_none() {
+            self.title = "Deleted".into();
+        }
+    }
 }
 
 numbered! {
@@ -266,6 +274,11 @@ impl Memo {
     pub const BACKUP: &str = "backup";
     pub const RESTORE: &str = "restore";
 
+    /// The id of the memo that keeps an import from bringing an erased user back.
+    pub fn erased(user: &str) -> String {
+        format!("erased {}", derived_id(&[user.as_bytes()]))
+    }
+
     pub fn new(id: &str, value: impl Into<String>) -> Self {
         Self { id: id.into(), value: value.into() }
     }
@@ -309,6 +322,7 @@ record! {
         known: i64,
         failures: i64,
         cause: String,
+        creation_date: Time,
         last_update_date: Time,
     }
 }

@@ -57,7 +57,7 @@ pub const SQL: [Migration; 1] = [Migration {
         "CREATE INDEX comments_chunks_import ON comments_chunks (import_id, number)",
         "CREATE TABLE IF NOT EXISTS comments_imports (id UUID NOT NULL PRIMARY KEY, stage BIGINT NOT NULL, \
             chunks BIGINT NOT NULL, applied BIGINT NOT NULL, added BIGINT NOT NULL, known BIGINT NOT NULL, \
-            failures BIGINT NOT NULL, cause PROSE NOT NULL, last_update_date BIGINT NOT NULL)",
+            failures BIGINT NOT NULL, cause PROSE NOT NULL, creation_date BIGINT NOT NULL, last_update_date BIGINT NOT NULL)",
     ],
 }];
 

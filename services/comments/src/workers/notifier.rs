@@ -118,9 +118,13 @@ impl Notifier {
         users.dedup();
         let (session, (contexts, mut letters)) =
             (work.transaction()?, letters.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
-        session
-            .add(&users.iter().map(|id| Mailbox { id: id.clone(), number: 0 }).collect::<Vec<_>>())
-            .await?;
+        // Adding one that exists would take a shared lock in MySQL, which two notifiers can't both raise.
+        let known = session.get::<Mailbox>(users.clone()).await?;
+        let new = users
+            .iter()
+            .filter(|id| !known.contains_key(*id))
+            .map(|id| Mailbox { id: id.clone(), number: 0 });
+        session.add(&new.collect::<Vec<_>>()).await?;
         let mut mailboxes = session.lock::<Mailbox>(users.clone()).await?;
         for letter in &mut letters {
             let mailbox =

@@ -208,6 +208,11 @@ impl Push {
         let (site, Some((device, view, time))) = (&self.site, self.read(job).await?) else {
             return Ok(None);
         };
+        let waited = Duration::from_micros((Time::now().0 - time.0).max(0) as u64);
+        let later = Failure::Later((waited / 4).max(Duration::from_millis(100)));
+        if view.is_held {
+            return Err(later);
+        }
         let target: Target = serde_json::from_str(&device.target)?;
         let (host, request) = match (&target.token, &site.relay) {
             (Some(_), None) => return Ok(None),
@@ -241,10 +246,7 @@ impl Push {
                 (url.authority().into(), request.header("authorization", authorization).body(body))
             }
         };
-        let waited = Duration::from_micros((Time::now().0 - time.0).max(0) as u64);
-        let _turn = self
-            .turn(&host, &device.user_id)
-            .ok_or(Failure::Later((waited / 4).max(Duration::from_millis(100))))?;
+        let _turn = self.turn(&host, &device.user_id).ok_or(later)?;
         let status = request
             .timeout(PATIENCE)
             .send()
