@@ -1,4 +1,5 @@
 // The reader's login, calls to the API, and event streams.
+// biome-ignore-all lint/correctness/noUnusedVariables: the files joined after this one call these.
 
 const script = document.currentScript;
 const base = new URL(".", script.src).href;

@@ -1,4 +1,5 @@
 // Building elements. A string is always text.
+// biome-ignore-all lint/correctness/noUnusedVariables: the files joined after this one call these.
 
 function h(tag, properties, ...children) {
   const element = document.createElement(tag);

@@ -81,8 +81,9 @@ impl Database {
     pub fn sqlite(path: &Path) -> Result<Self, Error> {
         let url =
             url::Url::from_file_path(path).map_err(|()| Error::Path(path.display().to_string()))?;
+        // With the default of 1,000 pages, nearly every batch of writes would end in a checkpoint.
         const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST; \
-            PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
+            PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY";
         let options = AnyPoolOptions::new().max_connections(1).after_connect(|connection, _| {
             Box::pin(async { connection.execute(SETTINGS).await.map(drop) })
         });

@@ -117,7 +117,12 @@ async fn a_wordpress_export_maps_its_authors_and_keeps_private_posts_private() {
         std::fs::write(site.path(name), text).unwrap();
         site.path(name).to_str().unwrap().to_owned()
     });
-    assert!(site.command(&["comments", "import", "site", &file, "--authors", &authors]).await.unwrap_err().contains("--trust-guests"));
+    assert!(
+        site.command(&["comments", "import", "site", &file, "--authors", &authors])
+            .await
+            .unwrap_err()
+            .contains("--trust-guests")
+    );
     let said = site
         .command(&["comments", "import", "site", &file, "--authors", &authors, "--trust-guests"])
         .await

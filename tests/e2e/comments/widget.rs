@@ -45,7 +45,10 @@ async fn schemathesis_finds_nothing_against_the_openapi_document() {
     .unwrap();
     let url = format!("http://{}/api/v1/openapi.json", site.address);
     // A moderator reaches every operation, and an ordinary user's deletions leave no tombstone.
-    for (name, phases) in [("ann", count("coverage", "coverage,fuzzing,stateful")), ("mod", count("coverage", "coverage,fuzzing"))] {
+    for (name, phases) in [
+        ("ann", count("coverage", "coverage,fuzzing,stateful")),
+        ("mod", count("coverage", "coverage,fuzzing")),
+    ] {
         let header = format!("Authorization: Bearer {}", site.person(name).token.unwrap());
         let (folder, pip) = (site.path(""), repository("tests/lab/pip"));
         let script = r#"cd "$1" && shift && exec "$@" >&2"#;

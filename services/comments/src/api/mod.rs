@@ -89,11 +89,12 @@ impl Site {
             let connection = Arc::new(shared.clone());
             service_fn(move |request| {
                 let connection = connection.clone();
-                async move {
+                // Boxed, since a connection keeps room for this for as long as its stream lasts.
+                Box::pin(async move {
                     Ok::<_, Infallible>(
                         connection.1.answer(&connection.0, request, address.ip()).await,
                     )
-                }
+                })
             })
         };
         workers.serve(listener, drain, service).await;

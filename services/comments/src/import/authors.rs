@@ -74,8 +74,13 @@ impl Authors {
                 derived_id(&[salt, &account, &email, name].map(str::as_bytes)).simple()
             )
         };
-        let by_email = |all: &HashMap<_, String>| all.get(&email).filter(|_| self.trusts_guests || !account.is_empty()).cloned();
-        let known = self.users.as_ref().and_then(|all| all.get(&account).cloned().or_else(|| by_email(all)));
+        let by_email = |all: &HashMap<_, String>| {
+            all.get(&email).filter(|_| self.trusts_guests || !account.is_empty()).cloned()
+        };
+        let known = self
+            .users
+            .as_ref()
+            .and_then(|all| all.get(&account).cloned().or_else(|| by_email(all)));
         let id = known.inspect(|_| self.has_matched.set(true)).unwrap_or_else(guest);
         User {
             id,

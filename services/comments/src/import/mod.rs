@@ -21,7 +21,9 @@ pub enum Unreadable {
     Kind,
     #[error("line {line}: {cause}")]
     At { line: u64, cause: String },
-    #[error("no author is in the first column of --authors. Guests' addresses count only with --trust-guests")]
+    #[error(
+        "no author is in the first column of --authors. Guests' addresses count only with --trust-guests"
+    )]
     NoMatch,
     #[error("cannot use the temporary folder")]
     Scratch(#[from] rusqlite::Error),

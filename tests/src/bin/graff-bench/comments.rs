@@ -84,13 +84,7 @@ async fn isso(folder: &Path) -> (Process, SocketAddr) {
         folder.display()
     );
     std::fs::write(&config, settings).unwrap();
-    let story = exports::story(exports::conversation(1, 1, 1000, 0.0))
-        .replace("<link>", "<id>1</id><link>");
-    std::fs::write(
-        &export,
-        story.replace("<author>", "<isSpam>false</isSpam><ipAddress>10.0.0.1</ipAddress><author>"),
-    )
-    .unwrap();
+    std::fs::write(&export, exports::story(exports::conversation(1, 1, 1000, 0.0))).unwrap();
     let isso = || {
         let mut command = Command::new("taskset");
         command
@@ -101,7 +95,14 @@ async fn isso(folder: &Path) -> (Process, SocketAddr) {
         command.stdout(Stdio::null()).stderr(Stdio::null());
         command
     };
-    assert!(isso().args(["import", "-t", "disqus"]).arg(export).status().unwrap().success());
+    assert!(
+        isso()
+            .args(["import", "-t", "disqus", "--empty-id"])
+            .arg(export)
+            .status()
+            .unwrap()
+            .success()
+    );
     let process = Process(isso().arg("run").spawn().unwrap());
     until(
         "Isso",
