@@ -43,8 +43,8 @@ impl Service {
 
     /// The address of the one on loopback that all tests of this process share.
     pub async fn shared(name: &'static str) -> SocketAddr {
-        static ALL: LazyLock<Mutex<HashMap<&str, Arc<OnceCell<Service>>>>> =
-            LazyLock::new(Mutex::default);
+        type Slot = Arc<OnceCell<Service>>;
+        static ALL: LazyLock<Mutex<HashMap<&str, Slot>>> = LazyLock::new(Mutex::default);
         let one = ALL.lock().entry(name).or_default().clone();
         one.get_or_init(|| Self::start(name, Ipv4Addr::LOCALHOST.into(), &[])).await.address
     }

@@ -12,7 +12,7 @@ use crate::target::{Target, refusal};
 
 enum Way {
     Local(std::net::SocketAddr),
-    Forward(Api<Pod>),
+    Forward(Box<Api<Pod>>),
 }
 
 pub struct AdminPort {
@@ -60,7 +60,7 @@ impl Target {
         Ok(pods
             .map(|pod| AdminPort {
                 name: pod.name_any(),
-                way: Way::Forward(api.clone()),
+                way: Way::Forward(api.clone().into()),
                 credentials: credentials.clone(),
             })
             .collect())

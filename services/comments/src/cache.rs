@@ -91,12 +91,12 @@ impl Default for Cache {
         let weight = |key: &str, page: &Page| {
             (key.len() + page.body.len() * 4 / 3 + 512).try_into().unwrap_or(u32::MAX)
         };
-        let pages = moka::sync::Cache::builder()
+        let pages = moka::sync::Cache::<Box<str>, Copy<Arc<Page>>>::builder()
             .max_capacity(CAPACITY)
             .time_to_idle(Duration::from_mins(10));
         Self {
             pages: pages
-                .weigher(move |key: &Box<str>, copy: &Copy<Arc<Page>>| weight(key, &copy.1))
+                .weigher(move |key, copy| weight(key, &copy.1))
                 .build_with_hasher(RandomState::default()),
             flights: Mutex::default(),
             hasher: RandomState::default(),

@@ -93,6 +93,8 @@ async fn a_database_of_schema_1_and_an_archive_of_format_1_open_whole() {
             .lines()
             .skip(1)
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            // The last line counts the records, and a site adds its salt to those.
+            .filter(|record| record.get("end").is_none())
         {
             // It may have gained fields.
             assert!(

@@ -66,8 +66,11 @@ contract! {
     }
 }
 
-fn wordpress(items: &[(&str, &str, &[(u32, u32, &str, &str, &str)])]) -> String {
-    let comment = |(id, parent, author, approved, content): &(u32, u32, &str, &str, &str)| {
+/// Its id, parent, author, approval and content.
+type Written<'a> = (u32, u32, &'a str, &'a str, &'a str);
+
+fn wordpress(items: &[(&str, &str, &[Written<'_>])]) -> String {
+    let comment = |(id, parent, author, approved, content): &Written<'_>| {
         format!(
             "<wp:comment><wp:comment_id>{id}</wp:comment_id><wp:comment_author><![CDATA[{author}]]></wp:comment_author>\r\n\
              <wp:comment_author_email>{}@Mail.example\r\n</wp:comment_author_email><wp:comment_date>2019-05-05 12:00:00</wp:comment_date>\
