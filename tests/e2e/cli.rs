@@ -121,7 +121,7 @@ async fn the_examples_and_the_manuals_yaml_are_valid() {
         std::fs::read_dir(repository(path)).unwrap().map(|entry| entry.unwrap().path())
     };
     let mut files: Vec<_> = entries("examples/cluster").chain(entries("examples/local")).collect();
-    for page in entries("docs").chain([repository("README.md")]) {
+    for page in entries("docs").filter(|it| it.is_file()).chain([repository("README.md")]) {
         let text = std::fs::read_to_string(&page).unwrap();
         for block in text.split("```yaml\n").skip(1).filter(|block| block.starts_with("apiVersion"))
         {
