@@ -158,7 +158,7 @@ async fn pages(site: &mut Site, name: &str, is_embedded: bool) -> Vec<Row> {
     let uncached =
         Row::new(format!("{name}: uncached pages of 20 from 1,000 comments"), "/s", graff)
             .beside("Isso", isso);
-    rows.push(if is_embedded { uncached.at_least(50.0) } else { uncached });
+    rows.push(uncached.at_least(50.0));
     let [deep, near] = wrk::by_url(
         [(pid, url(site, &format!("{large}?cursor={}", cursor.as_str().unwrap()))), first],
         &options,
