@@ -1,0 +1,1 @@
+//! Traces over OTLP, and the logs that name them.
