@@ -2,7 +2,7 @@
 
 BINARIES = $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: demo test test-full bench crds
+.PHONY: demo test test-full bench dist crds
 
 demo:
 	cargo build --workspace --locked
@@ -18,6 +18,10 @@ bench:
 	tests/lab/debs nginx-light libnginx-mod-http-js wrk
 	cargo build --workspace --locked --release
 	$(BINARIES)/release/graff-bench $(GROUPS)
+
+dist:
+	cargo build --workspace --locked --release --bin graff
+	.ci/dist $(BINARIES)/release dist
 
 crds:
 	cargo build --workspace --locked

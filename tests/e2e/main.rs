@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod comments;
 mod console;
+mod dist;
 mod messaging;
 mod monitoring;
 mod proxy;
