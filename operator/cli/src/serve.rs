@@ -16,7 +16,7 @@ use graff_runtime::admin::{self, Credentials};
 use graff_runtime::drain::{Drain, stop_signal};
 use graff_runtime::observability::Registry;
 use graff_runtime::server::{self, Workers, listen_everywhere};
-use graff_runtime::{config, logging, observability};
+use graff_runtime::{config, logging, observability, trace};
 use graff_switch::Switch;
 use tokio::net::TcpListener;
 
@@ -155,6 +155,7 @@ pub async fn serve(args: Args) -> anyhow::Result<()> {
     };
     match args.role {
         Role::Switch(threads) => {
+            trace::start("graff-switch");
             let switch = Switch::new(threads.start()?, drain.clone());
             tokio::spawn(config::follow(switch.clone(), args.config));
             admin(graff_switch::admin::routes(&switch, &credentials))?;
@@ -196,6 +197,7 @@ pub async fn serve(args: Args) -> anyhow::Result<()> {
             stopped.await;
         }
         Role::Edge { server: BundleServer { server, storage, redis }, origin, threads } => {
+            trace::start("graff-edge");
             let (stores, registry) = (Stores { database: None, storage, redis }, Registry::new());
             let edge = Edge::new(
                 backing::edge(server, &stores, OriginLink::new(origin, credentials.clone()))?,
@@ -218,6 +220,10 @@ pub async fn serve(args: Args) -> anyhow::Result<()> {
             edge.flush().await;
         }
         Role::Comments { role, wiring, stable, threads } => {
+            trace::start(&match role {
+                Part::All => "graff-comments".into(),
+                part => format!("graff-comments-{}", part.name()),
+            });
             let backing =
                 backing::comments(role, *wiring, Secrets::of_process(), "/var/lib/graff".as_ref())?;
             let (registry, (drained, stop)) =
@@ -247,5 +253,6 @@ pub async fn serve(args: Args) -> anyhow::Result<()> {
             work.await?;
         }
     }
+    trace::flush().await;
     Ok(())
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::children::{Child, Kind, Owner, Slot};
 use crate::gray::{Fleet, Pods, Source, Sources, set};
-use crate::settings::PodSettings;
+use crate::settings::{PodSettings, Tracing};
 
 /// On stable and canary pods alike.
 pub const ROLE_LABEL: &str = "graff.dev/role";
@@ -67,6 +67,25 @@ pub fn claim(owner: &Owner, slot: Slot, wanted: &graff_api::claim::Claim) -> Chi
     owner.child(slot, json!({"spec": spec}))
 }
 
+/// Nothing without a collector, or for a service that makes no spans, since a variable is a new revision.
+fn tracing_env(owner: &Owner, tracing: &Tracing, service: &str) -> Vec<Value> {
+    if tracing.endpoint.is_empty() || matches!(service, "origin" | "sync") {
+        return Vec::new();
+    }
+    let Owner { resource, namespace, name, .. } = owner;
+    let attributes = format!(
+        "k8s.namespace.name={namespace},k8s.pod.name=$(GRAFF_POD),graff.resource.kind={},graff.resource.name={name}",
+        resource.kind
+    );
+    vec![
+        json!({"name": "GRAFF_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
+        json!({"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": tracing.endpoint.replace('$', "$$")}),
+        json!({"name": "OTEL_RESOURCE_ATTRIBUTES", "value": attributes}),
+        json!({"name": "OTEL_TRACES_SAMPLER", "value": "parentbased_traceidratio"}),
+        json!({"name": "OTEL_TRACES_SAMPLER_ARG", "value": tracing.sample_ratio.to_string()}),
+    ]
+}
+
 pub fn source(owner: &Owner, settings: &PodSettings, role: Role<'_>) -> Source {
     let admin = (
         "admin",
@@ -83,12 +102,13 @@ pub fn source(owner: &Owner, settings: &PodSettings, role: Role<'_>) -> Source {
         let get = json!({"path": path, "port": "metrics"});
         json!({"httpGet": get, "periodSeconds": 2, "timeoutSeconds": 2, "failureThreshold": failures})
     };
+    let env = [role.env, tracing_env(owner, &settings.tracing, role.service)].concat();
     let container = json!({
         "name": role.name,
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "args": ["serve", role.service],
-        "env": role.env,
+        "env": env,
         "ports": [
             {"name": "http", "containerPort": HTTP_PORT},
             {"name": "metrics", "containerPort": METRICS_PORT},

@@ -14,6 +14,7 @@ use foldhash::fast::RandomState;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use graff_runtime::clock;
+use graff_runtime::trace::Span;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -205,7 +206,7 @@ impl Site {
         }
         let (site, own, load) = (self.clone(), Box::<str>::from(key), Box::pin(load(self.clone())));
         // It goes on if its first reader leaves.
-        let query = tokio::spawn(async move {
+        let query = tokio::spawn(Span::current().around(async move {
             let began = clock::now();
             site.metrics.page_loads.inc();
             let outcome = match site.store.gate.admit() {
@@ -223,7 +224,7 @@ impl Site {
             }
             site.cache.flights.lock().remove(&own);
             (began, outcome)
-        });
+        }));
         let flight =
             query.map(|joined| joined.unwrap_or_else(|_| (0, Err(lost())))).boxed().shared();
         flights.insert(key.into(), flight.clone());

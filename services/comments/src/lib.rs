@@ -7,6 +7,7 @@ mod api;
 pub mod archive;
 mod article;
 mod cache;
+mod causes;
 mod change;
 pub mod config;
 mod flows;

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
 use crate::Site;
+use crate::causes::Causes;
 use crate::limits::subscriber;
 use crate::problem::{Outcome, Problem};
 use crate::store::{Discussion, Error, Mailbox, Session};
@@ -36,6 +37,7 @@ pub struct Listeners {
     topics: Mutex<HashMap<Topic, watch::Sender<i64>>>,
     addresses: Mutex<HashMap<String, u32>>,
     pub catch_up: Notify,
+    pub causes: Causes,
 }
 
 pub struct Listener {

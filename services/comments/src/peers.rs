@@ -33,6 +33,8 @@ pub struct News {
     pub everywhere: bool,
     pub writers: Vec<String>,
     pub notified: Vec<String>,
+    /// The traces of those notifications.
+    pub causes: Vec<String>,
 }
 
 impl Peers {
@@ -71,6 +73,7 @@ impl Site {
         let discussions = news.discussions.iter().map(|id| ("discussion", id.to_string()));
         let notices: Vec<_> = (discussions
             .chain(news.everywhere.then(|| ("everywhere", String::new()))))
+        .chain(news.causes.into_iter().map(|word| ("cause", word)))
         .chain(news.notified.into_iter().map(|user| ("notifications", user)))
         .collect();
         notices.iter().for_each(|(kind, name)| self.hear(kind, name));
@@ -90,6 +93,7 @@ impl Site {
                 self.listeners.wake(&Topic::Discussion(id));
             }
             ("notifications", _) => self.listeners.wake(&Topic::User(name.into())),
+            ("cause", _) => self.listeners.causes.hear(name),
             ("everywhere", _) => self.cache.note_write(None),
             ("crowded", _) => self.store.gate.note_crowd(),
             _ => {}

@@ -75,7 +75,10 @@ impl Site {
             tokio::spawn(async move {
                 let (posts, answers): (Vec<_>, Vec<_>) =
                     batch.into_iter().filter(|(_, answer)| !answer.is_closed()).unzip();
-                let outcomes = retrying(|| site.store_posts(&posts))
+                // A log line can name one trace, so those of the transaction name the first.
+                let span = posts.first().map(|post| post.context.span()).unwrap_or_default();
+                let outcomes = span
+                    .around(retrying(|| site.store_posts(&posts)))
                     .await
                     .unwrap_or_else(|problem| vec![Err(problem); posts.len()]);
                 drop(turn);

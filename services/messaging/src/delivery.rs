@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use graff_runtime::trace::Span;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -27,18 +28,25 @@ pub struct Delivery {
     message: Result<Envelope, String>,
     /// The parcel's id, if it is in the store.
     pub stored: Option<String>,
+    /// From its arrival until it is settled.
+    pub span: Span,
 }
 
 impl Delivery {
     pub fn fresh(service: &str, body: Vec<u8>) -> Self {
         let message = Envelope::decode(&body).map_err(|error| error.to_string());
         let id = message.as_ref().map_or_else(|_| crate::envelope::new_id(), |it| it.key(service));
-        Self { parcel: Parcel::new(id, Lane::In, body), message, stored: None }
+        Self::new(service, Parcel::new(id, Lane::In, body), message)
     }
 
-    pub fn stored(parcel: Parcel) -> Self {
+    pub fn stored(service: &str, parcel: Parcel) -> Self {
         let message = Envelope::decode(&parcel.body).map_err(|error| error.to_string());
-        Self { stored: Some(parcel.id.clone()), parcel, message }
+        Self { stored: Some(parcel.id.clone()), ..Self::new(service, parcel, message) }
+    }
+
+    fn new(service: &str, parcel: Parcel, mut message: Result<Envelope, String>) -> Self {
+        let span = message.as_mut().map(|it| it.processing(service, parcel.failures));
+        Self { span: span.unwrap_or_default(), parcel, message, stored: None }
     }
 
     /// The message, if this is its first attempt and there is only its handler to run.
@@ -64,9 +72,13 @@ impl<S: Store> Core<S> {
     /// Returns once the store has the outcome, however long it is down.
     pub async fn settle(self: &Arc<Self>, delivery: &Delivery) {
         let mut outage = Outage::new("the store of a consumer");
-        while let Err(error) = self.try_settle(delivery).await {
-            outage.wait(error).await;
-        }
+        let settle = async {
+            while let Err(error) = self.try_settle(delivery).await {
+                outage.wait(error).await;
+            }
+        };
+        delivery.span.around(settle).await;
+        delivery.span.end();
     }
 
     async fn try_settle(self: &Arc<Self>, delivery: &Delivery) -> Result<(), Error> {
@@ -200,6 +212,7 @@ impl<S: Store> Core<S> {
         reason: &str,
         notice: Option<Notice>,
     ) -> Result<(), Error> {
+        delivery.span.fail(if notice.is_some() { "expired" } else { "refused" });
         let mut work = Work::begin(self, message.sequel()).await?;
         work.decline(message, reason, notice).await?;
         work.remove(delivery.stored.as_slice()).await?;
@@ -221,6 +234,11 @@ impl<S: Store> Core<S> {
             reason: clipped(reason),
             ..delivery.parcel.clone()
         };
+        match (failures, delay) {
+            (0, _) => delivery.span.flag("graff.put_off"),
+            (_, Some(_)) => delivery.span.fail("retry"),
+            (_, None) => delivery.span.fail("dead letter"),
+        }
         let mut work = Work::begin(self, Default::default()).await?;
         if delay.is_none() {
             tracing::warn!(service = self.name, id = parcel.id, "a message is a dead letter");

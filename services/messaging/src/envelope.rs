@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use graff_runtime::fingerprint::{random_hex, sha256};
+use graff_runtime::trace::Span;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Error, Failure};
@@ -62,14 +63,24 @@ pub struct Context {
     pub causationid: Option<String>,
     pub authid: Option<String>,
     pub authtype: Option<String>,
+    #[serde(default, deserialize_with = "text_or_none")]
     pub traceparent: Option<String>,
+    #[serde(default, deserialize_with = "text_or_none")]
     pub tracestate: Option<String>,
 }
 
+/// A message is not refused for its trace.
+fn text_or_none<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(String::deserialize(Value::deserialize(from)?).ok())
+}
+
 impl Context {
-    /// Opens a flow.
+    /// Opens a flow, in the current trace.
     pub fn flow(name: &str) -> Self {
-        Self { flowid: Some(new_id()), flowname: Some(name.into()), ..Self::default() }
+        let mut context =
+            Self { flowid: Some(new_id()), flowname: Some(name.into()), ..Self::default() };
+        context.follow(&Span::current());
+        context
     }
 
     pub fn for_user(self, id: &str) -> Self {
@@ -281,6 +292,14 @@ mod tests {
         assert_eq!(Envelope::decode(&event.encode().unwrap()).unwrap().others["rank"], 3);
         let command = decode(json!({"destination": "b", "correlationid": "f"})).unwrap();
         assert_eq!((command.kind, command.context.flowid.as_deref()), (Kind::Command, Some("f")));
+    }
+
+    #[test]
+    fn a_malformed_trace_is_none() {
+        for trace in [json!(7), json!({}), json!("00-1")] {
+            let message = decode(json!({"traceparent": trace, "tracestate": trace})).unwrap();
+            assert_eq!(message.context.span().traceparent(), None);
+        }
     }
 
     #[test]

@@ -93,7 +93,7 @@ impl<S: Store> Core<S> {
                 parcels.into_iter().filter(|parcel| in_hand.lock().insert(parcel.id.clone()))
             {
                 let (id, in_hand) = (parcel.id.clone(), in_hand.clone());
-                deliveries.push((Delivery::stored(parcel), async move {
+                deliveries.push((Delivery::stored(&self.name, parcel), async move {
                     _ = in_hand.lock().remove(&id)
                 }));
             }

@@ -18,6 +18,7 @@ pub mod rabbit;
 pub mod saga;
 mod service;
 pub mod sink;
+mod spans;
 pub mod store;
 mod work;
 mod workers;

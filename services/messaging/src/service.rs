@@ -49,7 +49,7 @@ impl<E: Event, S: Store, D: Observe<E, S>> ObserveAll<E, S> for Each<D> {
         events: Vec<(Context, E)>,
     ) -> Result<(), Failure> {
         for (context, event) in events {
-            self.0.observe(work.within(context), event).await?;
+            context.span().around(self.0.observe(work.within(context), event)).await?;
         }
         Ok(())
     }

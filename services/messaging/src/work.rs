@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::envelope::{key, new_id};
 use crate::message::draft;
 use crate::service::Core;
+use crate::spans::Uncommitted;
 use crate::store::{Lane, Parcel, after};
 use crate::{Command, Context, Envelope, Error, Event, Failure, Kind, Notice, Sql, Store};
 
@@ -21,6 +22,7 @@ pub struct Work<S: Store = Sql> {
     transaction: Option<S::Transaction>,
     pub(crate) context: Context,
     parcels: Vec<Parcel>,
+    spans: Vec<Uncommitted>,
     /// The inbox entry of the message in hand, and whether that is a step with a time-out.
     entry: Option<(String, Timestamp, bool)>,
     /// Whether the domain has had the transaction.
@@ -47,6 +49,7 @@ impl<S: Store> Work<S> {
             transaction,
             context,
             parcels: Vec::new(),
+            spans: Vec::new(),
             entry: None,
             used: false,
             afterwards: Vec::new(),
@@ -130,8 +133,10 @@ impl<S: Store> Work<S> {
     }
 
     pub(crate) fn post(&mut self, message: Envelope) -> Result<(), Error> {
-        let body = Envelope { source: self.core.name.clone(), ..message }.encode()?;
-        self.put(Parcel::new(new_id(), Lane::Out, body));
+        let mut message = Envelope { source: self.core.name.clone(), ..message };
+        let span = message.creating();
+        self.put(Parcel::new(new_id(), Lane::Out, message.encode()?));
+        self.spans.extend(span);
         Ok(())
     }
 
@@ -186,6 +191,7 @@ impl<S: Store> Work<S> {
         }
         core.store.add(self.parts()?.1, &core.name, &parcels).await?;
         core.store.commit(self.transaction.expect("parts() has seen it")).await?;
+        self.spans.into_iter().for_each(Uncommitted::committed);
         parcels
             .iter()
             .filter_map(|it| core.news.get(it.lane as usize))

@@ -37,12 +37,15 @@ impl<S: Store> Core<S> {
             let (core, worker) = (self.clone(), self.workers.clone().acquire_owned().await);
             tasks.spawn(async move {
                 let (deliveries, afterwards): (Vec<_>, Vec<_>) = together.into_iter().unzip();
-                let worker = core.settle_together(&deliveries).await.then_some(worker);
+                // A log line can name one trace, so those of the transaction itself name the first.
+                let settled = deliveries[0].span.around(core.settle_together(&deliveries));
+                let worker = settled.await.then_some(worker);
                 let mut each = Vec::new();
                 for (delivery, then) in deliveries.iter().zip(afterwards) {
                     let (core, is_settled) = (&core, worker.is_some());
                     each.push(async move {
                         if is_settled {
+                            delivery.span.end();
                             return then.await;
                         }
                         let _worker = core.workers.acquire().await;
@@ -77,12 +80,12 @@ impl<S: Store> Core<S> {
                 .chunk_by(|a, b| (a.kind, &a.source, &a.r#type) == (b.kind, &b.source, &b.r#type))
             {
                 if let Some(observer) = self.observer(alike[0]) {
-                    observer(&mut work, alike).await.ok()?;
+                    alike[0].context.span().around(observer(&mut work, alike)).await.ok()?;
                     continue;
                 }
                 for message in alike {
                     work.context = message.sequel();
-                    self.dispatch(&mut work, message).await.ok()?;
+                    message.context.span().around(self.dispatch(&mut work, message)).await.ok()?;
                 }
             }
             work.remove(&stored).await.ok()?;

@@ -1,4 +1,4 @@
-//! What every Graff service shares: admin port, config swap, metrics, logs, drain and breaker.
+//! What every Graff service shares: admin port, config swap, metrics, logs, traces, drain and breaker.
 
 pub mod admin;
 pub mod breaker;
@@ -15,6 +15,7 @@ pub mod server;
 pub mod socket;
 pub mod thinner;
 pub mod tls;
+pub mod trace;
 
 /// An error with all its causes, on one line.
 pub fn causes(error: &dyn std::error::Error) -> String {

@@ -18,8 +18,8 @@ use anyhow::Context;
 use futures::future::join_all;
 use graff_controller::health::Health;
 use graff_runtime::drain::stop_signal;
-use graff_runtime::logging;
 use graff_runtime::server::Workers;
+use graff_runtime::{logging, trace};
 
 use self::comments::Comments;
 pub use self::files::Surroundings;
@@ -82,6 +82,7 @@ pub async fn run(args: Args, target: TargetArgs) -> anyhow::Result<()> {
     let mut files = Files::new(args.files.clone());
     let wanted = files.load()?;
     logging::init();
+    trace::start("graff");
     let mut stop = std::pin::pin!(stop_signal()?);
     let state = StateDir::at(target.state_dir.unwrap_or(".graff".into()));
     let _claim = state.claim()?;
@@ -122,6 +123,7 @@ pub async fn run(args: Args, target: TargetArgs) -> anyhow::Result<()> {
         join_all(sites)
     );
     runner.reconcile();
+    trace::flush().await;
     Ok(())
 }
 

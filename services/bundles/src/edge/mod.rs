@@ -15,6 +15,7 @@ mod vitals;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ use graff_runtime::drain::Drain;
 use graff_runtime::observability::Registry;
 use graff_runtime::sendfile::FileQueue;
 use graff_runtime::server::Workers;
+use graff_runtime::trace::{self, Span};
 use http::header::CONNECTION;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
 use hyper::body::Incoming;
@@ -110,7 +112,11 @@ impl Edge {
                 async move {
                     let ((edge, drain), peer) = &*connection;
                     let reconnect = drain.has_begun() && request.version() < Version::HTTP_2;
-                    let mut answer = edge.answer(request, peer).await.unwrap_or_else(|refusal| {
+                    let answer = match trace::is_on() {
+                        false => edge.answer(request, peer, Span::of_caller).await,
+                        true => edge.answer_traced(request, peer).await,
+                    };
+                    let mut answer = answer.unwrap_or_else(|refusal| {
                         edge.metrics.refused(refusal.0);
                         refusal.into()
                     });
@@ -124,7 +130,43 @@ impl Edge {
         workers.serve(listener, drain, service).await;
     }
 
-    async fn answer(&self, request: Request<Incoming>, peer: &Peer) -> Result<Answer, Refusal> {
+    /// Boxed and apart, so that an edge without a collector carries none of it.
+    #[inline(never)]
+    fn answer_traced<'a>(
+        &'a self,
+        request: Request<Incoming>,
+        peer: &'a Peer,
+    ) -> Pin<Box<dyn Future<Output = Result<Answer, Refusal>> + Send + 'a>> {
+        let route = self.template(request.uri().path());
+        let span = Span::server(request.method(), request.headers(), route);
+        Box::pin(async move {
+            let answer = span.around(self.answer(request, peer, |_| Span::current())).await;
+            span.answered(Some(answer.as_ref().map_or_else(|refusal| refusal.0, Answer::status)));
+            answer
+        })
+    }
+
+    /// What names the span of a request for `path`.
+    fn template(&self, path: &str) -> Option<&'static str> {
+        Some(match code_push::report_kind(path) {
+            _ if code_push::check_spelling(path).is_some() => "/{*prefix}/update_check",
+            _ if expo::app_of(path).is_some() => "/expo/{app}/manifest",
+            None if self.index.read().alias(path).is_some() => "/{*alias}",
+            _ if path.starts_with(crate::blob::PATH) => "/blobs/{hash}",
+            _ if path.starts_with(packages::PATH) => "/packages/v1/{*operation}",
+            Some(code_push::Report::Deploy) => "/{*prefix}/report_status/deploy",
+            Some(code_push::Report::Download) => "/{*prefix}/report_status/download",
+            None => return None,
+        })
+    }
+
+    /// `span` gives the one in which to fetch a blob, as nothing else here logs.
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        peer: &Peer,
+        span: fn(&HeaderMap) -> Span,
+    ) -> Result<Answer, Refusal> {
         let path = request.uri().path();
         {
             let index = self.index.read();
@@ -143,7 +185,9 @@ impl Edge {
         }
         // Boxed, so that the checks above don't carry the state of these.
         if path.starts_with(crate::blob::PATH) {
-            Box::pin(self.blob(request.into_parts().0, peer)).await
+            let blob =
+                Box::pin(span(request.headers()).around(self.blob(request.into_parts().0, peer)));
+            blob.await
         } else if path.starts_with(packages::PATH) {
             Box::pin(self.packages(request, peer)).await
         } else if let Some(report) = code_push::report_kind(path) {

@@ -8,11 +8,13 @@ mod extract;
 mod moderation;
 mod pages;
 mod streams;
+mod templates;
 mod threads;
 mod user;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,12 +22,14 @@ use axum::Router;
 use axum::response::{IntoResponse, Response};
 pub use discussions::{MAX_TITLE, delete_some};
 use graff_runtime::server::Workers;
+use graff_runtime::trace::{self, Span};
 use http::header::*;
 use http::{Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::net::TcpListener;
 use tower_service::Service;
+use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::Site;
@@ -41,7 +45,7 @@ type State = axum::extract::State<Arc<Site>>;
 #[derive(Clone, Copy)]
 struct Peer(IpAddr);
 
-pub fn router(site: &Arc<Site>) -> Router {
+fn operations() -> (Router<Arc<Site>>, OpenApi) {
     let parts = [
         discussions::routes(),
         comments::routes(),
@@ -51,7 +55,11 @@ pub fn router(site: &Arc<Site>) -> Router {
         moderation::routes(),
     ];
     let api = parts.into_iter().fold(Routes::new(), Routes::merge);
-    let (router, paths) = Routes::new().nest(PREFIX, api).split_for_parts();
+    Routes::new().nest(PREFIX, api).split_for_parts()
+}
+
+pub fn router(site: &Arc<Site>) -> Router {
+    let (router, paths) = operations();
     router
         .merge(assets::routes(document::complete(paths)))
         .fallback(async || Problem::missing("path"))
@@ -66,7 +74,7 @@ fn preflight() -> Response {
         (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, PATCH, DELETE"),
         (
             ACCESS_CONTROL_ALLOW_HEADERS,
-            "authorization, content-type, idempotency-key, if-none-match, last-event-id, traceparent",
+            "authorization, content-type, idempotency-key, if-none-match, last-event-id, traceparent, tracestate",
         ),
         (ACCESS_CONTROL_MAX_AGE, "7200"),
     ];
@@ -91,20 +99,42 @@ impl Site {
                 let connection = connection.clone();
                 // Boxed, since a connection keeps room for this for as long as its stream lasts.
                 Box::pin(async move {
-                    Ok::<_, Infallible>(
-                        connection.1.answer(&connection.0, request, address.ip()).await,
-                    )
+                    let (router, site) = &*connection;
+                    Ok::<_, Infallible>(match trace::is_on() {
+                        false => site.answer(router, request, address.ip(), Span::of_caller).await,
+                        true => site.answer_traced(router, request, address.ip()).await,
+                    })
                 })
             })
         };
         workers.serve(listener, drain, service).await;
     }
 
+    /// Boxed and apart, so that a site without a collector carries none of it.
+    #[inline(never)]
+    fn answer_traced<'a>(
+        &'a self,
+        router: &'a Router,
+        request: Request<Incoming>,
+        peer: IpAddr,
+    ) -> Pin<Box<dyn Future<Output = Response> + Send + 'a>> {
+        let route = templates::of(request.uri().path());
+        let span = Span::server(request.method(), request.headers(), route);
+        Box::pin(async move {
+            let response =
+                span.around(self.answer(router, request, peer, |_| Span::current())).await;
+            span.answered(Some(response.status()));
+            response
+        })
+    }
+
+    /// `span` gives the one to work in. A page from memory needs none.
     async fn answer(
         &self,
         router: &Router,
         mut request: Request<Incoming>,
         peer: IpAddr,
+        span: fn(&HeaderMap) -> Span,
     ) -> Response {
         let (began, is_write) = (Instant::now(), !request.method().is_safe());
         let (headers, reconnect) =
@@ -127,7 +157,8 @@ impl Site {
             response
         } else {
             request.extensions_mut().insert(Peer(peer));
-            let Ok(response) = Box::pin(router.clone().call(request)).await;
+            let routed = Box::pin(span(request.headers()).around(router.clone().call(request)));
+            let Ok(response) = routed.await;
             response
         };
         let headers = response.headers_mut();

@@ -12,6 +12,7 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::StreamExt;
+use graff_runtime::trace::Span;
 use http::HeaderMap;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use serde::{Deserialize, Serialize};
@@ -52,8 +53,11 @@ async fn notifications(site: &Site, user: &String, after: i64) -> Outcome<Batch>
         (site.store.gate.admit()?, site.store.read().await?, String::new());
     let found = session.scan(Notification::BY_USER.of(user, AT_ONCE).after(Some(&after))).await?;
     let (last, more) = (found.last().map_or(after, |it| it.number), found.len() == AT_ONCE);
+    let spans: Vec<_> =
+        found.iter().filter_map(|it| site.listeners.causes.streaming(it.comment_id)).collect();
     NotificationView::all(&mut session, found)
-        .await?
+        .await
+        .inspect_err(|_| spans.iter().for_each(|span| span.fail("store")))?
         .iter()
         .for_each(|it| event(&mut out, it.number, it));
     Ok(Batch(out.into(), last, more))
@@ -86,6 +90,8 @@ struct Stream {
     position: Option<i64>,
     is_behind: bool,
     end: Instant,
+    /// Of the request that opened it, for its log lines.
+    span: Span,
 }
 
 impl Stream {
@@ -115,7 +121,7 @@ impl Stream {
             let mut rest = HEARTBEAT;
             if self.is_behind {
                 // Boxed, so that an idle stream holds no room for a query.
-                match Box::pin(self.read()).await {
+                match Box::pin(self.span.clone().around(self.read())).await {
                     Ok(events) if events.is_empty() => continue,
                     Ok(events) => return Some(events),
                     Err(_) => rest = Duration::from_millis(fastrand::u64(300..1000)),
@@ -171,6 +177,7 @@ async fn open(
                 position: None,
                 is_behind: true,
                 end: Instant::now() + lifetime.min(LONGEST),
+                span: Span::current(),
             };
             // Once the client has the head, nothing that happens is missed.
             opening.extend(stream.read().await.unwrap_or("\n".into()));

@@ -14,6 +14,7 @@ use crate::moderation::Screening;
 use crate::store::{Comment, Discussion, State, Store};
 use crate::time::Time;
 use crate::views::{CommentView, Eyes};
+use crate::workers::webhook::Callee;
 
 pub fn saga(site: &Site) -> Saga<Settle> {
     let limit = site.wiring.check.as_ref().map_or(Duration::from_secs(1), |check| check.timeout);
@@ -66,7 +67,12 @@ impl Chores {
             &json!({"type": "comment", "comment": view, "discussion_key": key}),
         );
         let answer = async {
-            request.timeout(check.timeout).send().await?.error_for_status()?.bytes().await
+            Callee::Check
+                .call(request.timeout(check.timeout))
+                .await?
+                .error_for_status()?
+                .bytes()
+                .await
         };
         let answer = answer
             .await

@@ -138,6 +138,13 @@ impl Notifier {
         for device in session.get_by(Device::BY_USER, &users).await? {
             devices.entry(device.user_id).or_default().push(device.id);
         }
+        let mut comments: Vec<_> = letters.iter().map(|it| it.comment_id).zip(&contexts).collect();
+        comments.dedup_by_key(|(id, _)| *id);
+        // Before the commit, since a stream may read them at once.
+        let causes = comments
+            .into_iter()
+            .filter_map(|(id, it)| self.0.listeners.causes.note(id, it))
+            .collect();
         for (context, letter) in contexts.into_iter().zip(&letters) {
             for device in devices.get(&letter.user_id).into_iter().flatten() {
                 work.within(context.clone()).send(&Deliver { id: letter.id, device: *device })?;
@@ -147,7 +154,7 @@ impl Notifier {
         work.afterwards(move || {
             site.metrics.notifications.inc_by(count);
             tokio::spawn(async move {
-                site.announce(News { notified: users, ..News::default() }).await
+                site.announce(News { notified: users, causes, ..News::default() }).await
             });
         });
         Ok(())

@@ -17,6 +17,7 @@ use uuid::Uuid;
 use web_push_native::WebPushBuilder;
 use web_push_native::p256::PublicKey;
 
+use super::webhook::Callee;
 use crate::Site;
 use crate::config::Wiring;
 use crate::messages::Deliver;
@@ -247,9 +248,9 @@ impl Push {
             }
         };
         let _turn = self.turn(&host, &device.user_id).ok_or(later)?;
-        let status = request
-            .timeout(PATIENCE)
-            .send()
+        let callee = if target.token.is_some() { Callee::Relay } else { Callee::PushService };
+        let status = callee
+            .call(request.timeout(PATIENCE))
             .await
             .map(|it| it.status().as_u16())
             .map_err(reqwest::Error::without_url);

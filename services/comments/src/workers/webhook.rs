@@ -2,7 +2,8 @@
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::{Client, RequestBuilder};
+use graff_runtime::trace::Span;
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 
 pub struct Webhook {
@@ -31,5 +32,35 @@ impl Webhook {
             .header("webhook-timestamp", now)
             .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature)))
             .body(body)
+    }
+}
+
+/// Whom a call goes to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callee {
+    Check,
+    Relay,
+    /// A third party, which learns nothing of the trace.
+    PushService,
+}
+
+impl Callee {
+    /// Sends `request` in a span of its own.
+    pub async fn call(self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let (client, request) = request.build_split();
+        let mut request = request?;
+        let (name, host) = match self {
+            Self::Check => ("check", request.url().host_str()),
+            Self::Relay => ("relay", request.url().host_str()),
+            // A user gave its URL.
+            Self::PushService => ("push service", None),
+        };
+        let span = Span::current().client(request.method(), name, host);
+        if self != Self::PushService {
+            span.pass_on(request.headers_mut());
+        }
+        let answer = client.execute(request).await;
+        span.answered(answer.as_ref().ok().map(Response::status));
+        answer
     }
 }

@@ -100,9 +100,13 @@ impl Publisher {
             let mut publishes = Vec::new();
             for (message, parcel) in messages {
                 publishes.push(async move {
+                    let span = message.sending(exchange);
                     let taken =
-                        channel.publish(exchange, "", &parcel.body, properties(message)?).await?;
-                    taken
+                        channel.publish(exchange, "", &parcel.body, properties(message)?).await;
+                    if !matches!(taken, Ok(true)) {
+                        span.fail("unconfirmed");
+                    }
+                    taken?
                         .then(|| parcel.id.clone())
                         .ok_or_else(|| Error::Broker("it refused a message".into()))
                 });

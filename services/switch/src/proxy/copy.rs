@@ -41,7 +41,7 @@ impl CopyTask {
         in_flight.inc();
         let (to, request, sent) = (to.clone(), request.copy(), exchange.arrived);
         let limit = exchange.table.limits.max_body_size;
-        let task = tokio::spawn(async move {
+        let task = graff_runtime::trace::spawn(async move {
             Copied { answer: to.ask(&request, limit, sent).await, took: sent.elapsed() }
         });
         Some(Self { task: AbortOnDropHandle::new(task), in_flight: in_flight.clone() })

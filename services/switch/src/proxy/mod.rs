@@ -6,6 +6,7 @@ mod exchange;
 mod guarded;
 mod judge;
 pub mod ticket;
+mod traced;
 mod writers;
 pub(crate) mod writes;
 
@@ -21,6 +22,7 @@ use graff_runtime::config::Configured;
 use graff_runtime::drain::Drain;
 use graff_runtime::server::Workers;
 use graff_runtime::thinner::Thinner;
+use graff_runtime::trace;
 use http::HeaderValue;
 use hyper::service::service_fn;
 use parking_lot::Mutex;
@@ -86,7 +88,12 @@ impl Switch {
             let client = Arc::new(Client { switch: self.clone(), address });
             service_fn(move |request| {
                 let client = client.clone();
-                async move { Ok::<_, Infallible>(exchange::answer(&client, request).await) }
+                async move {
+                    Ok::<_, Infallible>(match trace::is_on() {
+                        false => exchange::answer(&client, request).await,
+                        true => traced::answer(&client, request).await,
+                    })
+                }
             })
         };
         self.workers.clone().serve(listener, self.drain.clone(), handler).await;

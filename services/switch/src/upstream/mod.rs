@@ -2,12 +2,14 @@
 
 mod dial;
 mod pool;
+mod traced;
 
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use graff_runtime::server::worker;
+use graff_runtime::trace;
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderValue, Request, Response, StatusCode, Uri, Version};
@@ -16,6 +18,7 @@ use hyper::client::conn::TrySendError;
 
 use self::dial::Dialer;
 use self::pool::Pool;
+pub(crate) use self::traced::Sides;
 use crate::body::{Body, Gathered, gather};
 use crate::compare::Answer;
 use crate::config::{self, Invalid};
@@ -106,6 +109,9 @@ impl Upstream {
         request: &Replay,
         now: Instant,
     ) -> Result<Response<Incoming>, Failure> {
+        if trace::is_on() && traced::is_wanted() {
+            return self.read_traced(request, now).await;
+        }
         let again = || self.address(request.head.clone(), request.body.clone().into());
         let pool = &self.pools[worker()];
         if self.speaks_http2(request.head.kind) {
@@ -127,6 +133,9 @@ impl Upstream {
         body: Body,
         now: Instant,
     ) -> Result<Response<Incoming>, Box<Undelivered>> {
+        if trace::is_on() && traced::is_wanted() {
+            return self.write_traced(head, body, now).await;
+        }
         let (kind, target) = (head.kind, head.target.clone());
         let host = head.headers.get(HOST).cloned();
         let request = self.address(head, body);
