@@ -266,3 +266,35 @@ impl Release<'_> {
         (rollout, children)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn env(tracing: Value, service: &str) -> Result<Value, String> {
+        let tracing = serde_json::from_value(tracing).map_err(|error| error.to_string())?;
+        let [namespace, name, uid] = ["news", "site", "1"].map(String::from);
+        let owner = Owner { resource: Kind::Service.resource(), label: "", namespace, name, uid };
+        let variables = tracing_env(&owner, &tracing, service).into_iter();
+        Ok(variables
+            .map(|it| (it["name"].as_str().unwrap().to_owned(), it["value"].clone()))
+            .collect())
+    }
+
+    #[test]
+    fn only_a_pod_that_sends_spans_is_told_of_tracing() {
+        let tracing = json!({"endpoint": "http://tempo:4318/$(KEY)"});
+        assert_eq!(env(json!({"endpoint": "", "sampleRatio": 1}), "switch"), Ok(json!({})));
+        assert_eq!(env(tracing.clone(), "origin"), Ok(json!({})));
+        let env = env(tracing, "switch").unwrap();
+        assert_eq!(env["OTEL_EXPORTER_OTLP_ENDPOINT"], "http://tempo:4318/$$(KEY)");
+        assert_eq!(env["OTEL_TRACES_SAMPLER_ARG"], "0.1");
+    }
+
+    #[test]
+    fn a_wrong_setting_of_tracing_is_named() {
+        for (field, value) in [("endpoint", json!("tempo:4318")), ("sampleRatio", json!(10))] {
+            assert!(env(json!({field: value}), "edge").unwrap_err().contains(field));
+        }
+    }
+}

@@ -8,6 +8,8 @@ contract! {
         let flow = rig.send(Fly(act(1, "seat", 1))).await;
         rig.until_effects("seat, ok, seen").await;
         assert!(effects(rig.desk.store.database()).await.iter().all(|it| it.user == "ann"));
+        // The event and the reply take different routes, so either may be logged first.
+        rig.until_logged(&flow, "Flown").await;
         let Flow(messages) = rig.until_logged(&flow, "airline replied").await;
         assert_eq!(messages.iter().map(|it| it.kind).collect::<Vec<_>>(), [Kind::Command, Kind::Event, Kind::Reply]);
         assert_eq!((messages[0].context.traceparent.as_deref(), messages[0].context.flowname.as_deref()), (Some(TRACE), Some("a test")));
