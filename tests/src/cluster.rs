@@ -217,7 +217,7 @@ impl Site {
         address
     }
 
-    fn api(&self, kind: &str) -> Api<DynamicObject> {
+    pub fn api(&self, kind: &str) -> Api<DynamicObject> {
         let (group, version, namespace) = match kind {
             "GraffSwitch" | "BundleRelease" | "BundleServer" | "CommentCluster" => {
                 ("graff.dev", "v1alpha1", &*self.namespace)

@@ -4,6 +4,7 @@ pub mod bundles;
 pub mod client;
 pub mod cluster;
 pub mod comments;
+pub mod console;
 pub mod load;
 pub mod local;
 pub mod messaging;
@@ -42,15 +43,15 @@ pub fn tool(package: &str, program: &str) -> tokio::process::Command {
     command
 }
 
-/// Plays a script of `tests/devices` in Chromium.
-pub async fn in_browser(script: &str, settings: serde_json::Value) {
+/// Plays a script of `tests/devices` in Chromium, and gives what it prints.
+pub async fn in_browser(script: &str, settings: serde_json::Value) -> String {
     let played = cluster::run(
         repository("tests/devices/run").to_str().unwrap(),
         &[script, &settings.to_string()],
         "",
     )
     .await;
-    played.unwrap_or_else(|error| panic!("{error}"));
+    played.unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// An address on `host` that nothing listens on. Its port is below those of outgoing connections.

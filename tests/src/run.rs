@@ -12,16 +12,28 @@ use crate::client::Client;
 use crate::local::graff;
 use crate::wait::until;
 
+/// A `field` of the process's status, such as VmRSS, in MiB.
+pub fn memory(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    // A process that has just ended has none.
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or("0");
+    line.trim_matches(|it: char| !it.is_ascii_digit()).parse::<f64>().unwrap() / 1024.0
+}
+
+/// What a process has used, in user and kernel mode.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let fields = stat.rsplit(") ").next().unwrap().split(' ');
+    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
 /// A child process that is killed when dropped.
 pub struct Process(pub Child);
 
 impl Process {
     /// The most memory that it has held, in MiB.
     pub fn peak_memory(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        // A process that has just ended has none.
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+        memory(self.id(), "VmHWM")
     }
 
     pub fn id(&self) -> u32 {

@@ -7,9 +7,9 @@ use graff_api::status::{Phase, RolloutStatus, STALLED};
 use graff_api::switch::GraffSwitch;
 use graff_rollout::Decision;
 
-use crate::kind::{Kind, Name};
+use crate::kind::{Found, Kind, Name};
 use crate::print;
-use crate::target::TargetArgs;
+use crate::target::{Target, TargetArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,44 +26,73 @@ pub struct Args {
 pub async fn decide(decision: Decision, args: Args, target: TargetArgs) -> anyhow::Result<()> {
     let target = target.open().await?;
     let found = target.find(&args.name).await?;
-    if found.object.data["status"]["observedGeneration"].as_i64()
-        != found.object.metadata.generation
-    {
-        bail!(
-            "the latest spec has not been taken up yet, so there is no telling which revision is meant; try again"
-        );
-    } else if args.route.is_some() && found.kind != Kind::Switch {
-        bail!("only a GraffSwitch has routes");
-    }
-    let (subject, detail) = match found.kind {
-        Kind::Switch => {
-            let route = args.route.iter().map(|route| format!("/{route}")).collect();
-            (of_switch(decision, args.route.as_deref(), &found.typed()?)?.to_owned(), route)
-        }
-        Kind::Release => of_release(decision, args.full, found.typed()?)?,
-        Kind::Server | Kind::Comments => {
-            (of_own_pods(&found.object.data["status"]["rollout"])?, String::new())
-        }
-    };
-    let (key, verb) = match decision {
-        Decision::Promote => (decision::PROMOTE, "promote"),
-        Decision::Abort => (decision::ABORT, "abort"),
-        Decision::Retry => (decision::RETRY, "retry"),
-    };
-    target
-        .annotate(&found, key, &format!("{subject}/{:.3}{detail}", jiff::Timestamp::now()))
-        .await?;
-    let what = match args.route {
-        Some(route) => format!("route {route}"),
-        None if subject == ROUTES => "its routes".into(),
-        None if subject == ARTIFACT => "its artifact".into(),
-        None => format!("revision {subject}"),
-    };
+    let order = Order::new(decision, &found, args.route.as_deref(), args.full)?;
+    order.give(&target, &found).await?;
     print(&format!(
-        "{}/{}: asked to {verb} {what}\n",
+        "{}/{}: asked to {}
+",
         found.kind.resource().kind.to_lowercase(),
-        args.name.name
+        args.name.name,
+        order.words
     ))
+}
+
+/// A decision that fits the state of its resource.
+pub struct Order {
+    /// Such as `abort revision 1a2b`.
+    pub words: String,
+    key: &'static str,
+    value: String,
+}
+
+impl Order {
+    pub fn new(
+        decision: Decision,
+        found: &Found,
+        route: Option<&str>,
+        full: bool,
+    ) -> anyhow::Result<Self> {
+        if found.object.data["status"]["observedGeneration"].as_i64()
+            != found.object.metadata.generation
+        {
+            bail!(
+                "the latest spec has not been taken up yet, so there is no telling which revision is meant; try again"
+            );
+        } else if route.is_some() && found.kind != Kind::Switch {
+            bail!("only a GraffSwitch has routes");
+        }
+        let (subject, detail) = match found.kind {
+            Kind::Switch => {
+                let detail = route.iter().map(|route| format!("/{route}")).collect();
+                (of_switch(decision, route, &found.typed()?)?.to_owned(), detail)
+            }
+            Kind::Release => of_release(decision, full, found.typed()?)?,
+            Kind::Server | Kind::Comments => {
+                (of_own_pods(&found.object.data["status"]["rollout"])?, String::new())
+            }
+        };
+        let (key, verb) = match decision {
+            Decision::Promote => (decision::PROMOTE, "promote"),
+            Decision::Abort => (decision::ABORT, "abort"),
+            Decision::Retry => (decision::RETRY, "retry"),
+        };
+        let words = match route {
+            Some(route) => format!("{verb} route {route}"),
+            None if subject == ROUTES => format!("{verb} its routes"),
+            None if subject == ARTIFACT => format!("{verb} its artifact"),
+            None => format!("{verb} revision {subject}"),
+        };
+        Ok(Self { words, key, value: format!("{subject}/{:.3}{detail}", jiff::Timestamp::now()) })
+    }
+
+    pub fn retry_sync() -> Self {
+        let value = format!("{}/{:.3}", decision::SYNC, jiff::Timestamp::now());
+        Self { words: "retry its sync".into(), key: decision::RETRY, value }
+    }
+
+    pub async fn give(&self, target: &Target, found: &Found) -> anyhow::Result<()> {
+        target.annotate(found, self.key, &self.value).await
+    }
 }
 
 /// What the decision is about, and what follows the time in its annotation.

@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use graff_api::bundles::{BundleRelease, BundleServer};
 use graff_api::comments::CommentCluster;
+use graff_api::status::Condition;
 use graff_api::switch::GraffSwitch;
 use kube::api::{ApiResource, DynamicObject};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +48,21 @@ pub struct Found {
 }
 
 impl Found {
+    /// Drops what is for the API server and the operator alone.
+    pub fn tidy(&mut self) {
+        self.object.metadata.managed_fields = None;
+        self.object
+            .data
+            .get_mut("status")
+            .and_then(|status| status.as_object_mut()?.remove("ledger"));
+    }
+
+    /// The one that is true.
+    pub fn condition(&self) -> Option<Condition> {
+        let all = Vec::<Condition>::deserialize(&self.object.data["status"]["conditions"]).ok()?;
+        all.into_iter().find(|it| it.status == "True")
+    }
+
     pub fn typed<K: DeserializeOwned>(&self) -> anyhow::Result<K> {
         Ok(graff_api::manifest::decode(&serde_json::to_value(&self.object)?, "")?)
     }

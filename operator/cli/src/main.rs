@@ -5,6 +5,7 @@ mod backing;
 mod bundle;
 mod check;
 mod comments;
+mod console;
 mod decide;
 mod diff;
 mod flows;
@@ -44,6 +45,8 @@ enum Command {
     Run(run::Args),
     /// Show progress and evidence
     Status(status::Args),
+    /// Serve the web console on loopback
+    Console(console::Args),
     /// Show recent mismatches side by side, and suggested rules
     Diff(diff::Args),
     /// Send the same requests to two services and compare the answers, for a pipeline
@@ -95,6 +98,7 @@ async fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(args) => run::run(args, target).await,
         Command::Status(args) => status::show(args, target).await,
+        Command::Console(args) => console::run(args, target).await,
         Command::Diff(args) => diff::show(args, target).await,
         Command::Check(args) => match check::check(*args).await {
             Ok(code) => return code,

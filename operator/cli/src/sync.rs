@@ -12,6 +12,7 @@ use graff_controller::switch::sync_scope;
 use graff_sync::config::Scope;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::decide::Order;
 use crate::kind::{Found, Kind, Name};
 use crate::run::Surroundings;
 use crate::status::Output;
@@ -47,13 +48,7 @@ pub async fn run(command: Command, target: TargetArgs) -> anyhow::Result<()> {
         Command::Retry { name } => {
             let target = target.open().await?;
             let found = find(&target, &name).await?.0;
-            target
-                .annotate(
-                    &found,
-                    decision::RETRY,
-                    &format!("{}/{:.3}", decision::SYNC, jiff::Timestamp::now()),
-                )
-                .await?;
+            Order::retry_sync().give(&target, &found).await?;
             print(&format!("graffswitch/{}: asked to retry its sync\n", name.name))
         }
     }

@@ -16,7 +16,7 @@ use crate::state_dir::StateDir;
 pub struct TargetArgs {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// The kubeconfig context
     #[arg(long, global = true)]
     context: Option<String>,
@@ -61,8 +61,12 @@ impl TargetArgs {
     }
 }
 
-fn api(client: &Client, kind: Kind) -> Api<DynamicObject> {
-    Api::default_namespaced_with(client.clone(), &kind.resource())
+fn api(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+    Api::namespaced_with(
+        client.clone(),
+        namespace.unwrap_or(client.default_namespace()),
+        &kind.resource(),
+    )
 }
 
 impl Target {
@@ -75,7 +79,7 @@ impl Target {
                     let api = if everywhere {
                         Api::all_with(client.clone(), &kind.resource())
                     } else {
-                        api(client, kind)
+                        api(client, kind, None)
                     };
                     let listed = api.list(&ListParams::default()).await.map_err(refusal)?;
                     all.extend(listed.into_iter().map(|object| Found { kind, object }));
@@ -96,7 +100,7 @@ impl Target {
             let mut found = match self {
                 Self::Local(folder, _) => folder.all(kind, Some(name))?,
                 Self::Cluster(client) => {
-                    let object = api(client, kind).get_opt(name).await.map_err(refusal)?;
+                    let object = api(client, kind, None).get_opt(name).await.map_err(refusal)?;
                     object.map(|object| Found { kind, object }).into_iter().collect()
                 }
             };
@@ -114,6 +118,22 @@ impl Target {
             "there is no {} {name}",
             given.map_or("Graff resource".into(), |kind| kind.resource().kind)
         )
+    }
+
+    /// In `namespace`, whichever one the caller chose.
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> anyhow::Result<Found> {
+        let found = match self {
+            Self::Local(folder, _) => folder
+                .all(kind, Some(name))?
+                .into_iter()
+                .find(|it| it.object.namespace().as_deref() == Some(namespace)),
+            Self::Cluster(client) => {
+                let object =
+                    api(client, kind, Some(namespace)).get_opt(name).await.map_err(refusal)?;
+                object.map(|object| Found { kind, object })
+            }
+        };
+        found.with_context(|| format!("there is no {} {namespace}/{name}", kind.resource().kind))
     }
 
     /// A Secret's entries. Those of a `graff run` are in its files.
@@ -142,7 +162,7 @@ impl Target {
             Self::Cluster(client) => {
                 let patch =
                     Patch::Merge(serde_json::json!({"metadata": {"annotations": {key: value}}}));
-                let api = api(client, found.kind);
+                let api = api(client, found.kind, found.object.metadata.namespace.as_deref());
                 api.patch(&found.object.name_any(), &PatchParams::default(), &patch)
                     .await
                     .map(drop)

@@ -1,4 +1,4 @@
-//! The switch's admin port: config, counts, probes and samples.
+//! The switch's admin port: config, counts, probes, samples and history.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use axum::{Json, Router};
 use graff_runtime::admin::Credentials;
 
 use crate::Switch;
+use crate::history::{Point, Series};
 pub use crate::journal::{Cursors, Read, Report};
 pub use crate::notebook::Sample;
 use crate::probe::{Results, Run};
@@ -19,6 +20,8 @@ pub const PROBE_PATH: &str = "/probe";
 
 /// Takes nothing and gives a list of [`Sample`]s.
 pub const SAMPLES_PATH: &str = "/samples";
+/// Takes a [`Series`] and gives its [`Point`]s.
+pub const HISTORY_PATH: &str = "/history";
 
 /// Takes from another pod the clients that have just written.
 pub(crate) const WRITERS_PATH: &str = "/writers";
@@ -31,6 +34,7 @@ pub fn routes(switch: &Arc<Switch>, credentials: &Credentials) -> Router {
         .route(REPORT_PATH, post(report))
         .route(PROBE_PATH, post(probe))
         .route(SAMPLES_PATH, post(samples))
+        .route(HISTORY_PATH, post(history))
         .with_state(switch.clone())
         .merge(graff_runtime::admin::config_route(switch.clone()))
 }
@@ -45,6 +49,13 @@ async fn probe(State(switch): State<Arc<Switch>>, Json(run): Json<Run>) -> Json<
 
 async fn samples(State(switch): State<Arc<Switch>>) -> Json<Vec<Sample>> {
     Json(switch.table().map(|table| table.samples()).unwrap_or_default())
+}
+
+async fn history(
+    State(switch): State<Arc<Switch>>,
+    Json(series): Json<Series>,
+) -> Json<Vec<Point>> {
+    Json(switch.table().map(|table| table.history.lock().points(&series)).unwrap_or_default())
 }
 
 async fn writers(State(switch): State<Arc<Switch>>, Json(names): Json<Vec<u64>>) -> Json<()> {

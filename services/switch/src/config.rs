@@ -98,7 +98,7 @@ pub struct Route {
     pub mode: Mode,
     /// Whether a request may be sent twice. By default GET, HEAD and OPTIONS may.
     pub read_only: Option<bool>,
-    /// Whether to tally both sides' errors and latency.
+    /// Whether reports hold both sides' errors and latency.
     pub timed: bool,
     /// How long an answer of this route may well take.
     pub patience: Duration,

@@ -9,6 +9,7 @@ pub mod check;
 pub mod compare;
 pub mod config;
 pub mod endpoint;
+pub mod history;
 mod journal;
 mod metrics;
 mod noise;

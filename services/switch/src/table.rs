@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 use crate::compare::Comparer;
 use crate::config::{self, Config, Invalid, Limits, Mode};
 use crate::endpoint;
+use crate::history::{History, Series};
 use crate::metrics::{Metrics, RouteMetrics};
 use crate::notebook::{Notebook, Sample};
 use crate::routing::Router;
-use crate::tally::{RouteTally, Skip, Tally, TrialTally};
+use crate::tally::{Draws, RouteTally, Skip, Tally, TrialTally};
 use crate::upstream::Upstream;
 
 /// Of all routes together.
@@ -36,6 +37,7 @@ pub struct Table {
     pub canary: Option<Arc<Canary>>,
     pub limits: Limits,
     pub sync: Option<config::Sync>,
+    pub history: Arc<Mutex<History>>,
     routes: Routes,
 }
 
@@ -51,7 +53,7 @@ pub struct Route {
     pub name: String,
     /// Its path, if that is the path of one endpoint.
     pub pattern: Option<String>,
-    pub timed: bool,
+    timed: bool,
     pub patience: Duration,
     pub mode: Mode,
     read_only: Option<bool>,
@@ -122,6 +124,7 @@ impl Table {
             canary: config.canary.as_ref().map(canary).transpose()?,
             limits: config.limits,
             sync: config.sync.clone(),
+            history: previous.map(|table| table.history.clone()).unwrap_or_default(),
             routes: Routes::new(config, previous, metrics)?,
         })
     }
@@ -168,17 +171,37 @@ impl Table {
             .for_each(|route| route.metrics.forget());
     }
 
-    /// Moves the counts out.
+    /// Moves the counts out, and notes them in the history.
     pub fn take_tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        for state in self.routes.all().map(|route| &route.state) {
-            let taken = std::mem::take(&mut *state.tally.lock());
-            if taken != RouteTally::default() {
-                tally.routes.insert(state.epoch.clone(), taken);
+        let (mut tally, mut history) = (Tally::default(), self.history.lock());
+        let now = jiff::Timestamp::now().as_second();
+        history.forget_the_old(now);
+        for route in self.routes.all() {
+            let mut taken = std::mem::take(&mut *route.state.tally.lock());
+            if taken == RouteTally::default() {
+                continue;
             }
+            for series in [Series::AllRoutes, Series::Route(route.name.clone())] {
+                history.add(
+                    series,
+                    taken.comparisons.compared,
+                    [&taken.legacy, &taken.candidate],
+                    now,
+                );
+            }
+            if !route.timed {
+                (taken.legacy, taken.candidate) = (Draws::default(), Draws::default());
+            }
+            tally.routes.insert(route.state.epoch.clone(), taken);
         }
         if let Some(canary) = &self.canary {
             let taken = std::mem::take(&mut *canary.tally.lock());
+            history.add(
+                Series::Canary,
+                taken.comparisons.compared,
+                [&taken.stable, &taken.canary],
+                now,
+            );
             if let Some(one_in) = canary.config.one_in.filter(|_| taken != TrialTally::default()) {
                 tally.trials.push(TrialTally {
                     trial: canary.config.trial.clone(),

@@ -234,7 +234,7 @@ impl Draws {
         }
     }
 
-    fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.errors.merge(other.errors);
         other.latency.iter().for_each(|(bound, n)| *self.latency.entry(*bound).or_default() += n);
     }

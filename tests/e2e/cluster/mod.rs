@@ -13,6 +13,7 @@ mod bad_input;
 mod bundles;
 mod canary;
 mod comments;
+mod console;
 mod deletion;
 mod gitops;
 mod leader;

@@ -1,12 +1,11 @@
-//! Gets the samples out of a switch's proxies.
+//! Asks each proxy of a switch.
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use futures::future::join_all;
 use graff_api::switch::GraffSwitch;
 use graff_controller::switch::{credentials_name, proxy_selector};
-use graff_switch::admin::{SAMPLES_PATH, Sample};
+use graff_runtime::admin::{self, Connection};
 use kube::ResourceExt;
 
 use crate::admin::AdminPort;
@@ -15,27 +14,43 @@ use crate::target::Target;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The samples of all proxies, and the URL at which the switch is reached.
-pub async fn samples(
+/// The answers of those that gave one, and why each of the others is left out.
+pub async fn ask_proxies<T, F: Future<Output = Result<T, admin::Error>>>(
     target: &Target,
     switch: &GraffSwitch,
-) -> anyhow::Result<(Vec<Sample>, String)> {
+    ask: impl Fn(Connection) -> F,
+) -> anyhow::Result<(Vec<T>, Vec<String>)> {
     let name = switch.name_any();
     let ports =
         target.admin_ports(switch, &credentials_name(&name), &proxy_selector(&name)).await?;
-    let fetch = async |port: &AdminPort| {
-        anyhow::Ok(port.connect().await?.call::<Vec<Sample>>(SAMPLES_PATH, &()).await?)
-    };
-    let answers =
-        join_all(ports.iter().map(async |port| tokio::time::timeout(PATIENCE, fetch(port)).await?))
-            .await;
-    let heard = ports.iter().zip(answers).filter_map(|(port, answer)| {
-        answer.inspect_err(|error| eprintln!("graff: {} is left out: {error:#}", port.name)).ok()
-    });
-    let heard: Vec<_> = heard.collect();
-    ensure!(!heard.is_empty(), "samples stay in memory, and no proxy of {name} answered");
-    let inside = || format!("{name}.{}", switch.namespace().unwrap_or_default());
+    let (mut heard, mut left_out) = (Vec::new(), Vec::new());
+    let calls: Vec<_> = ports.iter().map(|port| call(port, &ask)).collect();
+    for (port, answer) in ports.iter().zip(join_all(calls).await) {
+        match answer {
+            Ok(answer) => heard.push(answer),
+            Err(error) => left_out.push(format!("{} is left out: {error:#}", port.name)),
+        }
+    }
+    let causes: String = left_out.iter().map(|it| format!("; {it}")).collect();
+    anyhow::ensure!(
+        !heard.is_empty(),
+        "samples stay in memory, and no proxy of {name} answered{causes}"
+    );
+    Ok((heard, left_out))
+}
+
+async fn call<T, F: Future<Output = Result<T, admin::Error>>>(
+    port: &AdminPort,
+    ask: &impl Fn(Connection) -> F,
+) -> anyhow::Result<T> {
+    let answer = async { Ok(ask(port.connect().await?).await?) };
+    tokio::time::timeout(PATIENCE, answer).await.map_err(|_| admin::Error::Timeout)?
+}
+
+/// Where the switch is reached.
+pub fn base_url(target: &Target, switch: &GraffSwitch) -> String {
+    let inside = || format!("{}.{}", switch.name_any(), switch.namespace().unwrap_or_default());
     let local =
         switch.annotations().get(LISTEN_ANNOTATION).filter(|_| matches!(target, Target::Local(..)));
-    Ok((heard.concat(), format!("http://{}", local.cloned().unwrap_or_else(inside))))
+    format!("http://{}", local.cloned().unwrap_or_else(inside))
 }

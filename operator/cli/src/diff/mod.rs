@@ -1,12 +1,12 @@
 //! `graff diff`: recent mismatches side by side, and the rules that would silence the noise.
 
-mod fetch;
+pub mod fetch;
 pub mod render;
 
 use std::collections::BTreeMap;
 
 use graff_api::switch::{GraffSwitch, RouteStatus, SuggestedRules};
-use graff_switch::admin::Sample;
+use graff_switch::admin::{SAMPLES_PATH, Sample};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -42,7 +42,12 @@ pub async fn show(args: Args, target: TargetArgs) -> anyhow::Result<()> {
             .into());
         }
     }
-    let (mut samples, base_url) = fetch::samples(&target, &switch).await?;
+    let (heard, left_out) = fetch::ask_proxies(&target, &switch, |mut proxy| async move {
+        proxy.call::<Vec<Sample>>(SAMPLES_PATH, &()).await
+    })
+    .await?;
+    left_out.iter().for_each(|why| eprintln!("graff: {why}"));
+    let (mut samples, base_url) = (heard.concat(), fetch::base_url(&target, &switch));
     samples.retain(|sample| args.route.as_ref().is_none_or(|route| sample.route == *route));
     let (samples, suggestions) = (merged(samples), suggestions(&switch));
     print(&match args.output {
@@ -59,7 +64,7 @@ pub async fn show(args: Args, target: TargetArgs) -> anyhow::Result<()> {
 }
 
 /// One sample for each endpoint and field: the latest of any pod, with the count of all.
-fn merged(mut samples: Vec<Sample>) -> Vec<Sample> {
+pub fn merged(mut samples: Vec<Sample>) -> Vec<Sample> {
     samples.sort_by_key(|sample| sample.at);
     let mut latest = BTreeMap::<_, Sample>::new();
     for sample in samples {
@@ -106,7 +111,7 @@ fn describe(samples: &[Sample], base_url: &str, switch: &GraffSwitch) -> String 
 }
 
 /// What the status suggests, in the shape of a spec; null if nothing.
-fn suggestions(switch: &GraffSwitch) -> serde_json::Value {
+pub fn suggestions(switch: &GraffSwitch) -> serde_json::Value {
     let Some(status) = &switch.status else { return serde_json::Value::Null };
     let (mut shared, mut routes) = (SuggestedRules::default(), Vec::new());
     for (route, rules) in

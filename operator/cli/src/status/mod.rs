@@ -7,7 +7,7 @@ pub mod sync;
 
 use std::time::Duration;
 
-use graff_api::status::{Condition, READY, RolloutStatus};
+use graff_api::status::{READY, RolloutStatus};
 
 use crate::kind::{Found, Kind, Name};
 use crate::print;
@@ -44,13 +44,7 @@ pub async fn show(args: Args, target: TargetArgs) -> anyhow::Result<()> {
             Some(name) => vec![target.find(name).await?],
             None => target.list(args.all_namespaces).await?,
         };
-        for Found { object, .. } in &mut all {
-            object.metadata.managed_fields = None;
-            object
-                .data
-                .get_mut("status")
-                .and_then(|status| status.as_object_mut()?.remove("ledger"));
-        }
+        all.iter_mut().for_each(Found::tidy);
         let items = || serde_json::json!({"items": all.iter().map(|found| &found.object).collect::<Vec<_>>()});
         let text = match args.output {
             Output::Json if args.watch => format!("{}\n", items()),
@@ -70,10 +64,7 @@ pub async fn show(args: Args, target: TargetArgs) -> anyhow::Result<()> {
 }
 
 fn describe(found: &Found) -> String {
-    let conditions: Vec<Condition> =
-        serde_json::from_value(found.object.data["status"]["conditions"].clone())
-            .unwrap_or_default();
-    let health = match conditions.iter().find(|condition| condition.status == "True") {
+    let health = match found.condition() {
         Some(ready) if ready.type_ == READY => "Ready".into(),
         Some(other) => format!("{} ({}): {}", other.type_, other.reason, printable(&other.message)),
         None => "not taken up by an operator yet".into(),

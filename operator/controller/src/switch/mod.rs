@@ -5,6 +5,7 @@ pub mod local;
 mod plan;
 mod slots;
 
+pub use plan::gates::samples_for_a_pass;
 pub use plan::sync::{scope as sync_scope, secrets as sync_secrets};
 pub use plan::traffic::{first_config, probe_request, validate};
 

@@ -82,7 +82,12 @@ impl Edge {
         let size = blob.size();
         match asked.and_then(|asked| range(asked, size)) {
             _ if unchanged => *answer.status_mut() = StatusCode::NOT_MODIFIED,
-            None => fill(&mut answer, blob, 0..size, &request, peer),
+            None => {
+                if extension == "zip" && request.method == http::Method::GET {
+                    self.sightings.served(hash);
+                }
+                fill(&mut answer, blob, 0..size, &request, peer);
+            }
             Some(part) if part.is_empty() => {
                 answer =
                     Refusal::new(StatusCode::RANGE_NOT_SATISFIABLE, "the range is past the end")
@@ -118,6 +123,9 @@ impl Edge {
         ];
         let mut answer = answer::with(StatusCode::IM_USED, fixed, Bytes::new());
         set(&mut answer, HeaderName::from_static("expo-base-update-id"), base.to_string());
+        if request.method == http::Method::GET {
+            self.sightings.served(patch);
+        }
         let all = 0..blob.size();
         fill(&mut answer, blob, all, request, peer);
         Some(answer)

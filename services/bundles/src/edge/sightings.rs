@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use super::Edge;
 use super::answer::Refusal;
 use super::index::Release;
+use crate::blob::Hash;
+use crate::origin::adoption::{DOWNLOADS_PATH, Downloads};
 use crate::sighting::{self, Batch, Levels, Network, Salt, Sighting, Stage};
 
 const EVERY: Duration = Duration::from_millis(250);
@@ -28,6 +30,7 @@ struct Waiting {
     /// How many of them are on their way.
     sent: usize,
     levels: HashMap<Salt, u8>,
+    downloads: Downloads,
 }
 
 impl Outbox {
@@ -53,6 +56,11 @@ impl Outbox {
                 .sightings
                 .push((release.salt, Sighting::new(release.salt, device, network(), stage)));
         }
+    }
+
+    /// Counts a download of what may be a patch.
+    pub fn served(&self, blob: Hash) {
+        *self.0.lock().downloads.entry(blob).or_default() += 1;
     }
 
     /// A client sends a report once, unless it is refused.
@@ -97,6 +105,14 @@ impl Edge {
                 self.sightings.0.lock().levels.clear();
             }
             self.flush().await;
+            let downloads = std::mem::take(&mut self.sightings.0.lock().downloads);
+            if !downloads.is_empty() {
+                let _only_shown = self
+                    .backing
+                    .origin
+                    .call::<()>(DOWNLOADS_PATH, &downloads, Duration::from_secs(1))
+                    .await;
+            }
         }
     }
 

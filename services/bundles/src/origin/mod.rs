@@ -1,5 +1,6 @@
 //! The origin: the only writer. It publishes what the operator asks for, and feeds the edges.
 
+pub mod adoption;
 mod census;
 mod feed;
 mod patches;
@@ -123,6 +124,7 @@ impl Origin {
             tokio::spawn(self.clone().make_patches()),
             tokio::spawn(self.clone().sweep()),
             tokio::spawn(self.clone().fold_log()),
+            tokio::spawn(self.clone().plot()),
             tokio::spawn(self.clone().run_queries()),
             tokio::spawn(self.clone().mirror(copy)),
         ];

@@ -79,7 +79,7 @@ impl Origin {
         }
         let record = move |state: &State| {
             let mut drafts = Drafts::default();
-            drafts.of(state, &key).patches.push(Patch { base, target, blob });
+            drafts.of(state, &key).patches.push(Patch { base, target, blob, whole });
             drafts.finish::<Infallible>()
         };
         self.write(record).await.map(drop)

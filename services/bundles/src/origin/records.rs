@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 
+use super::adoption::Adoption;
 use super::census::Census;
 use super::protocol::Settings;
 use super::shelf::Shelf;
@@ -17,16 +18,24 @@ use crate::blob::Hash;
 use crate::sighting::{Batch, Salt};
 
 /// Each `document` is JSON. Sightings are a log, which is folded into the censuses now and then.
-const MIGRATIONS: [Migration; 1] = [Migration {
-    oldest_reader: 1,
-    statements: &[
-        "CREATE TABLE IF NOT EXISTS bundle_server (id BIGINT PRIMARY KEY, epoch BIGINT NOT NULL, \
+const MIGRATIONS: [Migration; 2] = [
+    Migration {
+        oldest_reader: 1,
+        statements: &[
+            "CREATE TABLE IF NOT EXISTS bundle_server (id BIGINT PRIMARY KEY, epoch BIGINT NOT NULL, \
             writes BIGINT NOT NULL, document BYTES NOT NULL)",
-        "CREATE TABLE IF NOT EXISTS bundle_shelves (id VARCHAR(64) PRIMARY KEY, document BYTES NOT NULL)",
-        "CREATE TABLE IF NOT EXISTS bundle_censuses (salt BIGINT PRIMARY KEY, sightings BYTES NOT NULL)",
-        "CREATE TABLE IF NOT EXISTS bundle_sightings (id BIGINT PRIMARY KEY, document BYTES NOT NULL)",
-    ],
-}];
+            "CREATE TABLE IF NOT EXISTS bundle_shelves (id VARCHAR(64) PRIMARY KEY, document BYTES NOT NULL)",
+            "CREATE TABLE IF NOT EXISTS bundle_censuses (salt BIGINT PRIMARY KEY, sightings BYTES NOT NULL)",
+            "CREATE TABLE IF NOT EXISTS bundle_sightings (id BIGINT PRIMARY KEY, document BYTES NOT NULL)",
+        ],
+    },
+    Migration {
+        oldest_reader: 1,
+        statements: &[
+            "CREATE TABLE IF NOT EXISTS bundle_adoptions (salt BIGINT PRIMARY KEY, document BYTES NOT NULL)",
+        ],
+    },
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -59,6 +68,7 @@ pub struct Loaded {
     pub server: Server,
     pub shelves: Vec<Shelf>,
     pub censuses: HashMap<Salt, Census>,
+    pub adoptions: HashMap<Salt, Adoption>,
     /// The censuses that the log has added to.
     pub logged: Vec<Salt>,
 }
@@ -122,8 +132,13 @@ impl Records {
 
     async fn load(&mut self, server: Server) -> Result<Loaded, Error> {
         let rows = |statement| self.database.query(statement).fetch(self.database.pool());
-        let mut loaded =
-            Loaded { server, shelves: Vec::new(), censuses: HashMap::new(), logged: Vec::new() };
+        let mut loaded = Loaded {
+            server,
+            shelves: Vec::new(),
+            censuses: HashMap::new(),
+            adoptions: HashMap::new(),
+            logged: Vec::new(),
+        };
         let mut shelves = rows("SELECT document FROM bundle_shelves");
         while let Some(row) = shelves.try_next().await? {
             loaded.shelves.push(document(&row)?);
@@ -132,6 +147,10 @@ impl Records {
         while let Some(row) = censuses.try_next().await? {
             let (salt, sightings): (i64, Vec<u8>) = (row.try_get(0)?, row.try_get(1)?);
             loaded.censuses.insert(Salt(salt as u64), Census::from_bytes(&sightings));
+        }
+        let mut adoptions = rows("SELECT salt, document FROM bundle_adoptions");
+        while let Some(row) = adoptions.try_next().await? {
+            loaded.adoptions.insert(Salt(row.try_get::<i64, _>(0)? as u64), document(&row)?);
         }
         let mut log = rows("SELECT id, document FROM bundle_sightings ORDER BY id");
         while let Some(row) = log.try_next().await? {
@@ -198,15 +217,49 @@ impl Records {
         Ok(transaction.commit().await?)
     }
 
-    /// A census without bytes is deleted.
     pub async fn save_censuses(&self, censuses: Vec<(Salt, Option<Vec<u8>>)>) -> Result<(), Error> {
+        self.replace(
+            "DELETE FROM bundle_censuses WHERE salt = ?",
+            "INSERT INTO bundle_censuses VALUES (?, ?)",
+            censuses,
+        )
+        .await
+    }
+
+    pub async fn save_adoptions(
+        &self,
+        adoptions: Vec<(Salt, Option<Adoption>)>,
+    ) -> Result<(), Error> {
+        let row = |(salt, adoption): &(_, Option<_>)| {
+            Ok((*salt, adoption.as_ref().map(serde_json::to_vec).transpose()?))
+        };
+        let rows = adoptions.iter().map(row).collect::<Result<_, Error>>()?;
+        self.replace(
+            "DELETE FROM bundle_adoptions WHERE salt = ?",
+            "INSERT INTO bundle_adoptions VALUES (?, ?)",
+            rows,
+        )
+        .await
+    }
+
+    /// A row without bytes is deleted.
+    async fn replace(
+        &self,
+        delete: &'static str,
+        insert: &'static str,
+        rows: Vec<(Salt, Option<Vec<u8>>)>,
+    ) -> Result<(), Error> {
         let mut transaction = self.begin().await?;
-        for (salt, sightings) in censuses {
-            let delete = self.database.query("DELETE FROM bundle_censuses WHERE salt = ?");
-            delete.bind(salt.0 as i64).execute(&mut *transaction).await?;
-            if let Some(sightings) = sightings {
-                let insert = self.database.query("INSERT INTO bundle_censuses VALUES (?, ?)");
-                insert.bind(salt.0 as i64).bind(sightings).execute(&mut *transaction).await?;
+        for (salt, bytes) in rows {
+            let salt = salt.0 as i64;
+            self.database.query(delete).bind(salt).execute(&mut *transaction).await?;
+            if let Some(bytes) = bytes {
+                self.database
+                    .query(insert)
+                    .bind(salt)
+                    .bind(bytes)
+                    .execute(&mut *transaction)
+                    .await?;
             }
         }
         Ok(transaction.commit().await?)

@@ -12,7 +12,7 @@ use http::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Origin, Service, protocol};
+use super::{Origin, Service, adoption, protocol};
 use crate::{catalogue, sighting, storage};
 
 impl Service {
@@ -24,6 +24,8 @@ impl Service {
         let routes = route(protocol::PATH, true, Origin::sync)
             .merge(route(catalogue::PATH, false, Origin::await_changes))
             .merge(route(sighting::PATH, true, Origin::take_sightings))
+            .merge(route(adoption::DOWNLOADS_PATH, true, Origin::take_downloads))
+            .merge(route(adoption::PATH, false, Origin::adoption))
             .merge(route(storage::PATH, false, piece));
         routes.with_state(self)
     }

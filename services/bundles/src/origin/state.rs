@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::adoption::{Adoption, Downloads};
 use super::census::Census;
 use super::protocol::{Earlier, Offer, Progress, Report, Standing, Wish};
 use super::records::{Loaded, Server};
@@ -62,6 +63,10 @@ pub struct State {
     pub unfolded: HashSet<Salt>,
     /// What the censuses have and the log has not.
     pub unlogged: Batch,
+    pub adoptions: HashMap<Salt, Adoption>,
+    pub unsaved_adoptions: HashSet<Salt>,
+    /// What edges have served and no adoption has yet.
+    pub downloads: Downloads,
     pub listings: Journal<ShelfKey>,
     pub reports: Journal<String>,
     /// In a database that was empty when it was opened: since when, and how many lines there are to be.
@@ -85,14 +90,22 @@ impl State {
             censuses: loaded.censuses,
             unfolded: loaded.logged.into_iter().collect(),
             unlogged: Batch::new(),
+            adoptions: loaded.adoptions,
+            unsaved_adoptions: HashSet::new(),
+            downloads: Downloads::new(),
             listings: Journal::new(),
             reports: Journal::new(),
             filling: loaded.shelves.is_empty().then(|| (Instant::now(), usize::MAX)),
             faults: BTreeMap::new(),
         };
         loaded.shelves.into_iter().for_each(|shelf| state.put(shelf));
-        let stale: Vec<_> =
-            state.censuses.keys().filter(|it| !state.counted.contains_key(it)).copied().collect();
+        let stale: Vec<_> = state
+            .censuses
+            .keys()
+            .chain(state.adoptions.keys())
+            .filter(|it| !state.counted.contains_key(it))
+            .copied()
+            .collect();
         stale.into_iter().for_each(|salt| state.drop_census(salt));
         state
     }
@@ -153,6 +166,9 @@ impl State {
         self.counted.remove(&salt);
         if self.censuses.remove(&salt).is_some() {
             self.unfolded.insert(salt);
+        }
+        if self.adoptions.remove(&salt).is_some() {
+            self.unsaved_adoptions.insert(salt);
         }
     }
 

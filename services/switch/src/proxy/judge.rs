@@ -109,11 +109,9 @@ impl Case {
             Subject::Stable(Some(canary)) => canary.tally.lock().stable.record(took),
             Subject::Canary(canary) => return canary.tally.lock().canary.record(took),
         }
-        if self.route.timed {
-            let mut tally = self.route.state.tally.lock();
-            tally.legacy.record(legacy);
-            tally.candidate.record(took);
-        }
+        let mut tally = self.route.state.tally.lock();
+        tally.legacy.record(legacy);
+        tally.candidate.record(took);
     }
 
     pub async fn differences(

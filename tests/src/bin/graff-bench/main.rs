@@ -10,6 +10,7 @@ mod messaging;
 mod migration;
 mod nginx;
 mod proxy;
+mod scale;
 mod sync;
 mod wrk;
 
@@ -18,7 +19,7 @@ use std::process::{Command, ExitCode};
 use graff_tests::repository;
 
 const ALL: &str = "cpu sizes threads latency migration bundles catalogue sync sync-large messaging flow-log \
-    comments-sqlite comments-postgres comments-mysql comments-neo4j comments-large cluster";
+    comments-sqlite comments-postgres comments-mysql comments-neo4j comments-large cluster console scale";
 
 /// One line of the table. `target` bounds the ratio if there is a baseline, and else the value.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -94,15 +95,20 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// Starts a lab from the binaries beside this one, and runs this program again inside it.
-fn in_the_lab() -> Vec<Row> {
+fn in_the_lab(group: &str) -> Vec<Row> {
     let (lab, this) = (repository("tests/lab/cluster"), std::env::current_exe().unwrap());
     let installed = Command::new(repository("tests/lab/install"))
         .arg(this.parent().unwrap())
         .stdout(std::io::stderr())
         .status();
     assert!(installed.unwrap().success(), "the lab cluster did not start");
-    let inside =
-        Command::new(&lab).arg("exec").arg(this).stderr(std::io::stderr()).output().unwrap();
+    let inside = Command::new(&lab)
+        .arg("exec")
+        .arg(this)
+        .arg(group)
+        .stderr(std::io::stderr())
+        .output()
+        .unwrap();
     Command::new(&lab).arg("down").status().unwrap();
     serde_json::from_slice(&inside.stdout).expect("the cluster benchmarks failed")
 }
@@ -110,7 +116,12 @@ fn in_the_lab() -> Vec<Row> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     if std::env::var_os("LAB_INSIDE").is_some() {
-        println!("{}", serde_json::json!(cluster::measure().await));
+        let rows = match std::env::args().nth(1).as_deref() {
+            Some("console") => scale::console().await,
+            Some("scale") => scale::operator().await,
+            _ => cluster::measure().await,
+        };
+        println!("{}", serde_json::json!(rows));
         return ExitCode::SUCCESS;
     }
     let mut groups: Vec<_> = std::env::args().skip(1).collect();
@@ -138,7 +149,7 @@ async fn main() -> ExitCode {
             "comments-mysql" => comments::measure("mysql", comments::USUAL).await,
             "comments-neo4j" => comments::measure("neo4j", comments::USUAL).await,
             "comments-large" => comments::measure("sqlite", 10 * comments::USUAL).await,
-            "cluster" => in_the_lab(),
+            "cluster" | "console" | "scale" => in_the_lab(&group),
             other => panic!("there is no group {other}"),
         });
     }

@@ -3,18 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Command;
 
-/// User and system time of all threads, in seconds. The kernel counts it in hundredths.
-fn cpu_time(pid: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    stat.rsplit(") ")
-        .next()
-        .unwrap()
-        .split(' ')
-        .skip(11)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
-        .sum()
-}
+use graff_tests::run::cpu_seconds;
 
 pub struct Run {
     pub micros_per_request: f64,
@@ -22,7 +11,7 @@ pub struct Run {
 }
 
 pub fn wrk(pid: u32, url: &str, options: &[&str]) -> Run {
-    let before = cpu_time(pid);
+    let before = cpu_seconds(pid);
     let mut wrk = Command::new("taskset");
     wrk.args(["-c", "1", "wrk", "-t1", "--timeout=10s", "-d1s"]).args(options).arg(url);
     let report = String::from_utf8(wrk.output().unwrap().stdout).unwrap();
@@ -38,7 +27,7 @@ pub fn wrk(pid: u32, url: &str, options: &[&str]) -> Run {
         .unwrap();
     assert!(requests > 0.0, "{report}");
     Run {
-        micros_per_request: (cpu_time(pid) - before) * 1e6 / requests,
+        micros_per_request: (cpu_seconds(pid) - before) * 1e6 / requests,
         per_second: report
             .split("Requests/sec:")
             .nth(1)

@@ -54,3 +54,8 @@ pub fn migration(gate: &Gate) -> MigrationRules {
 pub fn policy(gate: &Gate) -> Policy {
     crate::policy::of(&gate.durations, gate.on_inconclusive, gate.approval)
 }
+
+/// The equal answers that a route without evidence needs.
+pub fn samples_for_a_pass(gate: &Gate) -> u64 {
+    graff_rollout::RateGate::default().samples_needed(&parity(gate))
+}

@@ -2,7 +2,7 @@
 
 mod discovery;
 pub mod events;
-mod gates;
+pub mod gates;
 pub mod handover;
 pub mod ledger;
 mod probes;

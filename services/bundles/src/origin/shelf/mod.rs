@@ -87,6 +87,9 @@ pub struct Patch {
     pub target: Hash,
     /// None where it would save too little.
     pub blob: Option<Blob>,
+    /// The size of the download that it replaces, or 0 if that is not known.
+    #[serde(default)]
+    pub whole: u64,
 }
 
 impl Release {
