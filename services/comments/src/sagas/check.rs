@@ -16,6 +16,9 @@ use crate::time::Time;
 use crate::views::{CommentView, Eyes};
 use crate::workers::webhook::Callee;
 
+/// The call outlasts its step, so that silence shows in the flow as the step's time-out.
+const PAST_THE_STEP: Duration = Duration::from_secs(2);
+
 pub fn saga(site: &Site) -> Saga<Settle> {
     let limit = site.wiring.check.as_ref().map_or(Duration::from_secs(1), |check| check.timeout);
     Saga::new(
@@ -68,7 +71,7 @@ impl Chores {
         );
         let answer = async {
             Callee::Check
-                .call(request.timeout(check.timeout))
+                .call(request.timeout(check.timeout + PAST_THE_STEP))
                 .await?
                 .error_for_status()?
                 .bytes()
