@@ -13,7 +13,7 @@ use crate::blob::Hash;
 
 pub const VITALS_PATH: &str = "/vitals";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Vitals {
     /// Since it started. A failure is a 503, the only error that is not the client's.
     pub requests: u64,
