@@ -1,11 +1,13 @@
 //! The pods that Graff runs for itself: their template, and their gray release.
 
+use std::sync::Arc;
+
 use graff_rollout::{
     Approval, Bake, Canary, Count, Decision, Facts, Judgement, OnInconclusive, Policy, Reason,
     Rollout, Verdict,
 };
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use serde_json::{Value, json};
 
 use crate::children::{Child, Kind, Owner, Slot};
@@ -41,6 +43,14 @@ pub struct Role<'a> {
     pub env: Vec<Value>,
     /// Each with its name, its path, and its source.
     pub volumes: Vec<(&'a str, &'a str, Value)>,
+}
+
+/// What a pod has said on its admin port.
+pub struct Heard<V> {
+    pub pod: Arc<Pod>,
+    pub vitals: Result<V, String>,
+    /// Its failed requests since the last plan.
+    pub requests: Count,
 }
 
 pub fn selector(owner: &Owner, role: &str) -> Value {

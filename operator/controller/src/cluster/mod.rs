@@ -10,11 +10,15 @@ pub mod sessions;
 mod sink;
 pub mod subject;
 pub mod unwatched;
+pub mod vitals;
 pub mod writer;
 
 use std::time::Duration;
 
+use graff_api::manifest::decode;
 use kube::api::DynamicObject;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 /// kube sets no time-out on a request, and a reconcile that hangs would hold its resource for ever.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,6 +58,13 @@ async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Er
         Ok(Err(error)) => Err(Error::Unreachable(graff_runtime::causes(&error))),
         Err(elapsed) => Err(Error::Unreachable(elapsed.to_string())),
     }
+}
+
+/// The status of `resource`. Of one that doesn't decode, as a later version may have written, the ledger is kept.
+pub fn stored_status<S: DeserializeOwned + Default>(resource: &DynamicObject) -> S {
+    let status = &resource.data["status"];
+    let bare = |_| decode(&json!({"observedGeneration": 0, "ledger": status["ledger"]}), "");
+    decode(status, "").or_else(bare).unwrap_or_default()
 }
 
 /// Whether `object` is no older than `known`, the same resource as it was seen or written before.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use graff_api::manifest::decode;
 use graff_api::status::{Condition, RolloutStatus};
 use kube::api::DynamicObject;
 use serde::Serialize;
@@ -52,7 +51,7 @@ impl Subject {
             .metadata
             .deletion_timestamp
             .is_none()
-            .then(|| decode(&self.resource.data["status"], "status").unwrap_or_default())
+            .then(|| super::stored_status(&self.resource))
     }
 
     /// Stores a changed status, and announces what happened between its old and new parts.

@@ -1,29 +1,25 @@
 //! Drives the planner in a cluster: one site's reconciles, and what is kept between them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use graff_api::comments::{CommentCluster, CommentClusterSpec, CommentClusterStatus};
 use graff_api::manifest::decode;
-use graff_comments::admin::{VITALS, Vitals};
+use graff_comments::admin::Vitals;
 use graff_comments::config::Settings;
-use graff_rollout::Count;
 use graff_runtime::admin::CONFIG_PATH;
-use graff_runtime::causes;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
-use super::plan::{self, Heard, Ledger, Observed};
+use super::plan::{self, Ledger, Observed};
 use super::{Wanted, pods, routing};
 use crate::children::{Children, Kind, Owner, Plan};
-use crate::cluster::links::Link;
 use crate::cluster::lookups::Lookups;
 use crate::cluster::sessions::{self, Context};
 use crate::cluster::subject::Subject;
+use crate::cluster::vitals::Asked;
 use crate::cluster::{Error, applier};
 use crate::health::{Health, Level};
 use crate::operator::Operator;
@@ -41,7 +37,7 @@ pub async fn run(operator: Arc<Operator>, scopes: &[Option<&str>]) {
         sessions::run(operator.clone(), *scope, move |owner, resource| Session {
             subject: Subject::new(owner, resource),
             lookups: lookups.clone(),
-            pods: BTreeMap::new(),
+            pods: Asked::nobody(),
         })
     });
     let tidy = async {
@@ -56,8 +52,8 @@ pub async fn run(operator: Arc<Operator>, scopes: &[Option<&str>]) {
 struct Session {
     subject: Subject,
     lookups: Lookups,
-    /// By uid: each running pod, and what it last said.
-    pods: BTreeMap<String, (Link, Option<Vitals>)>,
+    /// The running ones, ready or not.
+    pods: Asked<Vitals>,
 }
 
 impl sessions::Session for Session {
@@ -161,7 +157,10 @@ impl Session {
         observe.await.map_err(|error| applier::trouble(&error))?;
         gray::remember(sources, children, &[ledger.api.as_ref().map(|it| &it.stable)]);
         let pods = context.cache.pods(owner);
-        let heard = self.hear(&pods).await;
+        let running = pods
+            .iter()
+            .filter(|pod| gray::is_running(pod) && pod.metadata.deletion_timestamp.is_none());
+        let heard = self.pods.hear(running.collect(), self.subject.credentials.get()).await;
         let observed = Observed {
             owner,
             annotations: resource.annotations(),
@@ -181,48 +180,10 @@ impl Session {
         Ok(planned)
     }
 
-    /// Asks each running pod how it fares, ready or not.
-    async fn hear(&mut self, pods: &[Arc<Pod>]) -> Vec<Heard> {
-        let (mut known, Some(credentials)) =
-            (std::mem::take(&mut self.pods), self.subject.credentials.get())
-        else {
-            return Vec::new();
-        };
-        let ask = pods
-            .iter()
-            .filter(|pod| gray::is_running(pod) && pod.metadata.deletion_timestamp.is_none())
-            .filter_map(|pod| {
-                let (uid, address) = (pod.uid()?, gray::admin_address(pod)?);
-                let (mut link, before) =
-                    known.remove(&uid).unwrap_or_else(|| (Link::new(address), None));
-                Some(async move {
-                    let vitals = link
-                        .call::<Vitals>(credentials, VITALS, &(), TICK)
-                        .await
-                        .map_err(|error| causes(&error));
-                    let since = |(now, before): (&Vitals, &Vitals)| {
-                        Count::new(
-                            now.failures.saturating_sub(before.failures),
-                            now.requests.saturating_sub(before.requests),
-                        )
-                    };
-                    let requests =
-                        vitals.as_ref().ok().zip(before.as_ref()).map(since).unwrap_or_default();
-                    (
-                        (uid, (link, vitals.clone().ok().or(before))),
-                        Heard { pod: pod.clone(), vitals, requests },
-                    )
-                })
-            });
-        let heard;
-        (self.pods, heard) = join_all(ask).await.into_iter().unzip();
-        heard
-    }
-
     /// Returns whether a pod that lacked them has taken them.
     async fn push(&mut self, settings: &Settings) -> bool {
         let Some(credentials) = self.subject.credentials.get() else { return false };
-        let behind = self.pods.values_mut().filter(|(_, vitals)| {
+        let behind = self.pods.0.values_mut().filter(|(_, vitals)| {
             vitals.as_ref().is_some_and(|it| it.revision < settings.revision)
         });
         join_all(behind.map(|(link, _)| link.call::<()>(credentials, CONFIG_PATH, settings, TICK)))

@@ -41,12 +41,7 @@ pub struct Ledger {
     replacing: bool,
 }
 
-pub struct Heard {
-    pub pod: Arc<Pod>,
-    pub vitals: Result<Vitals, String>,
-    /// Its failed requests since the last plan.
-    pub requests: Count,
-}
+pub type Heard = crate::own_pods::Heard<Vitals>;
 
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {

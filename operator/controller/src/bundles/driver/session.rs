@@ -1,15 +1,12 @@
 //! One server's reconciles, and what is kept between them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use graff_api::bundles::{BundleServer, BundleServerSpec, BundleServerStatus};
 use graff_api::manifest::decode;
-use graff_bundles::edge::{VITALS_PATH, Vitals};
+use graff_bundles::edge::Vitals;
 use graff_rollout::Count;
-use graff_runtime::causes;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -19,9 +16,9 @@ use super::hub::{Hub, Hubs, ServerView};
 use super::releases::WAITING;
 use crate::bundles::server::{self, EDGES, Ledger, ORIGIN, Observed, Stores};
 use crate::children::{Children, Kind, Owner, Plan};
-use crate::cluster::links::Link;
 use crate::cluster::sessions::{self, Context};
 use crate::cluster::subject::Subject;
+use crate::cluster::vitals::Asked;
 use crate::cluster::{Error, applier};
 use crate::health::Health;
 use crate::{expose, gray, ledger};
@@ -32,8 +29,8 @@ pub struct Session {
     subject: Subject,
     hubs: Arc<Hubs>,
     hub: Arc<Hub>,
-    /// During a trial, by pod uid: each edge, and what it last said.
-    edges: BTreeMap<String, (Link, Option<Vitals>)>,
+    /// During a trial.
+    edges: Asked<Vitals>,
 }
 
 impl sessions::Session for Session {
@@ -105,7 +102,7 @@ impl Session {
             hub: hubs.of((owner.namespace.clone(), owner.name.clone())),
             hubs: hubs.clone(),
             subject: Subject::new(owner, resource),
-            edges: BTreeMap::new(),
+            edges: Asked::nobody(),
         }
     }
 
@@ -235,45 +232,23 @@ impl Session {
         pods: &[Arc<Pod>],
         trial: Option<String>,
     ) -> (Option<String>, [Count; 2]) {
+        let is_tried = |pod: &Pod, trial| {
+            gray::part(pod) == EDGES.stable.part || gray::revision_of(pod) == trial
+        };
+        let edges = pods.iter().filter(|pod| {
+            gray::is_ready(pod) && trial.as_deref().is_some_and(|it| is_tried(pod, it))
+        });
         let (mut lag, mut requests) =
             (Some("the canary has not been heard yet".to_owned()), [Count::default(); 2]);
-        let mut known = std::mem::take(&mut self.edges);
-        let (Some(trial), Some(credentials)) = (trial, self.subject.credentials.get()) else {
-            return (lag, requests);
-        };
-        let edges = pods
-            .iter()
-            .filter(|pod| gray::part(pod) == EDGES.stable.part || gray::revision_of(pod) == trial);
-        let ask = edges.filter(|pod| gray::is_ready(pod)).filter_map(|pod| {
-            let (uid, address) = (pod.uid()?, gray::admin_address(pod)?);
-            let (mut link, before) =
-                known.remove(&uid).unwrap_or_else(|| (Link::new(address), None));
-            let is_canary = gray::part(pod) == EDGES.canary.part;
-            Some(async move {
-                (
-                    link.call::<Vitals>(credentials, VITALS_PATH, &(), TICK).await,
-                    uid,
-                    link,
-                    before,
-                    is_canary,
-                )
-            })
-        });
-        for (heard, uid, link, before, is_canary) in join_all(ask).await {
-            if let (Ok(now), Some(before)) = (&heard, &before) {
-                let count = Count::new(
-                    now.failures.saturating_sub(before.failures),
-                    now.requests.saturating_sub(before.requests),
-                );
-                requests[usize::from(!is_canary)] += count;
-            }
+        for heard in self.edges.hear(edges.collect(), self.subject.credentials.get()).await {
+            let is_canary = gray::part(&heard.pod) == EDGES.canary.part;
+            requests[usize::from(!is_canary)] += heard.requests;
             if is_canary {
-                lag = match &heard {
-                    Ok(vitals) => vitals.unreached.clone(),
-                    Err(error) => Some(format!("the canary's admin port: {}", causes(error))),
-                };
+                lag = heard.vitals.map_or_else(
+                    |cause| Some(format!("the canary's admin port: {cause}")),
+                    |it| it.unreached,
+                );
             }
-            self.edges.insert(uid, (link, heard.ok().or(before)));
         }
         (lag, requests)
     }

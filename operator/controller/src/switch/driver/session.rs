@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use graff_api::manifest::decode;
 use graff_api::switch::{GraffSwitch, GraffSwitchStatus};
 use graff_switch::admin::Read;
 use graff_switch::config::Config;
@@ -21,7 +20,7 @@ use crate::cluster::backends::Backends;
 use crate::cluster::sessions;
 use crate::cluster::unwatched::Unwatched;
 use crate::cluster::writer::FINALIZER;
-use crate::cluster::{Error, is_current};
+use crate::cluster::{Error, is_current, stored_status};
 use crate::gray::{self, Sources};
 use crate::health::Health;
 use crate::switch::plan::ledger::Ledger;
@@ -137,11 +136,7 @@ impl Session {
     }
 
     fn load_status(&mut self) {
-        let status: GraffSwitchStatus = decode(&self.resource.data["status"], "status")
-            .unwrap_or_else(|_| {
-                let ledger = self.resource.data["status"]["ledger"].as_str().map(Into::into);
-                GraffSwitchStatus { ledger, ..GraffSwitchStatus::default() }
-            });
+        let status: GraffSwitchStatus = stored_status(&self.resource);
         let ledger = Ledger::of(&status);
         self.unreadable =
             ledger.as_ref().err().map(|error| Health::stalled("LedgerUnreadable", error));
