@@ -2,6 +2,7 @@
 //!
 //!     graff-bench [GROUP...]     default: all of [`ALL`]
 
+mod breadth;
 mod bundles;
 mod cluster;
 mod comments;
@@ -19,7 +20,7 @@ use std::process::{Command, ExitCode};
 use graff_tests::repository;
 
 const ALL: &str = "cpu sizes threads latency migration bundles catalogue sync sync-large messaging flow-log \
-    comments-sqlite comments-postgres comments-mysql comments-neo4j comments-large cluster console scale";
+    comments-sqlite comments-postgres comments-mysql comments-neo4j comments-large api commands cluster console scale";
 
 /// One line of the table. `target` bounds the ratio if there is a baseline, and else the value.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -149,6 +150,8 @@ async fn main() -> ExitCode {
             "comments-mysql" => comments::measure("mysql", comments::USUAL).await,
             "comments-neo4j" => comments::measure("neo4j", comments::USUAL).await,
             "comments-large" => comments::measure("sqlite", 10 * comments::USUAL).await,
+            "api" => breadth::api().await,
+            "commands" => breadth::commands().await,
             "cluster" | "console" | "scale" => in_the_lab(&group),
             other => panic!("there is no group {other}"),
         });

@@ -104,6 +104,7 @@ async fn copy(pair: &Pair) -> (Process, TempDir, [f64; 2]) {
         .into_iter()
         .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let config = Config {
+        format: Default::default(),
         revision: 1,
         scope: Scope { others: true, ..Scope::default() },
         documents_per_second: None,
