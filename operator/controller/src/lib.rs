@@ -12,6 +12,7 @@ mod expose;
 mod gray;
 pub mod health;
 mod ledger;
+mod metrics;
 pub mod operator;
 mod own_pods;
 mod policy;

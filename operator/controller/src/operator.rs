@@ -9,6 +9,7 @@ use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use prometheus::{Histogram, IntCounterVec, IntGauge, Registry, histogram_opts, opts};
 
 use crate::cluster::writer::Writer;
+use crate::metrics::ResourceMetrics;
 use crate::settings::{BundleSettings, PodSettings};
 use crate::{bundles, cluster, comments, switch};
 
@@ -51,7 +52,10 @@ impl Operator {
     pub fn count(&self, kind: &str, error: Option<&cluster::Error>, started: Instant) {
         let outcome =
             error.map_or("done", |error| if error.is_stale() { "stale" } else { "failed" });
-        self.reconciles.with_label_values(&[kind, outcome]).inc();
+        // All exist from the first reconcile on, since a rate misses the count that a series starts with.
+        for each in ["done", "stale", "failed"] {
+            self.reconciles.with_label_values(&[kind, each]).inc_by((each == outcome).into());
+        }
         self.reconcile_seconds.observe(started.elapsed().as_secs_f64());
     }
 }
@@ -93,6 +97,7 @@ pub async fn run(
             let mut scopes: Vec<_> =
                 options.namespaces.iter().map(|name| Some(name.as_str())).collect();
             scopes.resize(scopes.len().max(1), None);
+            register(registry, ResourceMetrics::start(&client, &scopes));
             let controllers =
                 scopes.iter().map(|scope| switch::driver::run(operator.clone(), *scope));
             tokio::select! {

@@ -43,6 +43,11 @@ impl Metrics {
             HistogramOpts::from(opts("request_duration_seconds", "Time to the head of an answer."))
                 .buckets(vec![0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 5.0]);
         let seconds = register(registry, HistogramVec::new(seconds, &["kind"]));
+        let pushes = counters("pushes_total", "Attempts to reach a device.", &["outcome"]);
+        // A rate misses the count that a series starts with.
+        for outcome in ["delivered", "gone", "refused", "failed"] {
+            pushes.with_label_values(&[outcome]);
+        }
         Self {
             requests: counters(
                 "requests_total",
@@ -60,7 +65,7 @@ impl Metrics {
                 "Users who wrote for the first time on a day, in UTC.",
             ),
             notifications: counter("notifications_total", "Notifications that were stored."),
-            pushes: counters("pushes_total", "Attempts to reach a device.", &["outcome"]),
+            pushes,
             streams: gauge("streams", "Open event streams."),
             up: gauges(
                 "dependency_up",

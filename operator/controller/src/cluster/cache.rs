@@ -1,4 +1,4 @@
-//! Watches the children and pods that carry one owner label, and nothing else.
+//! Caches of watched objects: above all, the children and pods that carry one owner label.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -9,6 +9,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
+use kube::core::DynamicResourceScope;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -23,7 +24,10 @@ pub struct Cache {
 }
 
 /// The objects of one kind in one namespace, or in all.
-pub fn scoped(client: &Client, namespace: Option<&str>, kind: &ApiResource) -> Api<DynamicObject> {
+pub fn scoped<K>(client: &Client, namespace: Option<&str>, kind: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, kind),
         None => Api::all_with(client.clone(), kind),
@@ -95,29 +99,45 @@ impl Scope<'_> {
         K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
         K::DynamicType: Clone + Eq + Hash + Send + Sync,
     {
-        let resource = ApiResource::erase::<K>(&kind);
-        let writer = Writer::new(kind);
-        let store = writer.as_reader();
         let (label, owner, changed) = (self.label, self.owner.clone(), self.changed.clone());
-        let touched = watcher(api, watcher::Config::default().labels(label))
-            .default_backoff()
-            .modify(move |object| {
-                object.managed_fields_mut().clear();
-                trim(object);
-            })
-            .reflect(writer)
-            .touched_objects();
-        tokio::spawn(touched.for_each(move |event| {
-            match event {
-                Ok(child) => {
-                    if let (Some(name), Some(namespace)) = (child.labels().get(label), child.namespace()) {
-                        let _stopping = changed.unbounded_send(ObjectRef::new_with(name, owner.clone()).within(&namespace));
-                    }
-                }
-                Err(error) => tracing::warn!(kind = resource.kind, %error, "a watch failed and will be retried"),
+        follow(api, watcher::Config::default().labels(label), kind, trim, move |child| {
+            if let (Some(name), Some(namespace)) = (child.labels().get(label), child.namespace()) {
+                let owner = ObjectRef::new_with(name, owner.clone()).within(&namespace);
+                let _stopping = changed.unbounded_send(owner);
             }
-            std::future::ready(())
-        }));
-        store
+        })
     }
+}
+
+/// Keeps what `trim` leaves of each object, for ever, and tells `touched` of each that comes, changes or goes.
+pub fn follow<K>(
+    api: Api<K>,
+    config: watcher::Config,
+    kind: K::DynamicType,
+    trim: fn(&mut K),
+    touched: impl Fn(K) + Send + 'static,
+) -> Store<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+{
+    let name = K::kind(&kind).into_owned();
+    let writer = Writer::new(kind);
+    let store = writer.as_reader();
+    let events = watcher(api, config)
+        .default_backoff()
+        .modify(move |object| {
+            object.managed_fields_mut().clear();
+            trim(object);
+        })
+        .reflect(writer)
+        .touched_objects();
+    tokio::spawn(events.for_each(move |event| {
+        match event {
+            Ok(object) => touched(object),
+            Err(error) => tracing::warn!(kind = name, %error, "a watch failed and will be retried"),
+        }
+        std::future::ready(())
+    }));
+    store
 }

@@ -106,7 +106,8 @@ impl Lookups {
     async fn read(self, kind: ApiResource, key: Key) {
         let _turn = self.turns.acquire().await;
         let began = Instant::now();
-        let found = call(scoped(&self.client, key.1.as_deref(), &kind).get_opt(&key.2)).await;
+        let api = scoped::<DynamicObject>(&self.client, key.1.as_deref(), &kind);
+        let found = call(api.get_opt(&key.2)).await;
         let mut entries = self.entries.lock();
         let Some(entry) = entries.get_mut(&key) else { return };
         entry.tried = Some(began);
