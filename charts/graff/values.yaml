@@ -56,3 +56,44 @@ bundles:
   originResources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 2Gi}
+
+# Where the pods that Graff runs send their traces. A change reaches them as one of `pods` does.
+tracing:
+  # An OTLP/HTTP URL, such as http://tempo.monitoring:4318. Empty sends none.
+  endpoint: ""
+  # The share that is recorded of the requests that bring no trace.
+  sampleRatio: 0.1
+
+# For the Prometheus operator: they scrape Graff's operator, and the pods that it runs.
+podMonitors:
+  enabled: false
+  # What your Prometheus selects PodMonitors by.
+  labels: {}
+  # At most 1m, since the alerts look back two minutes.
+  interval: 30s
+
+# files/alerts.yaml, as a PrometheusRule.
+alerts:
+  enabled: false
+  # What your Prometheus selects PrometheusRules by.
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+
+# ConfigMaps for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # Default: the release's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# They limit who reaches the operator, and the pods that it runs in the namespaces below.
+networkPolicies:
+  enabled: false
+  # They must exist. Default: `namespaces`. While both are empty, only the operator has a policy.
+  namespaces: []
+  # NetworkPolicy peers that may reach port 8080, and port 9090. Empty admits everyone, even where
+  # another policy denies by default.
+  clients: []
+  scrapers: []

@@ -52,7 +52,7 @@ spec:
             {{- end }}
           env:
             - {name: GRAFF_LOG, value: "{{ .Values.operator.logLevel }},kube_runtime=warn"}
-            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods | toJson | quote }}}
+            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods (pick .Values "tracing") | toJson | quote }}}
             - {name: GRAFF_BUNDLES, value: {{ .Values.bundles | toJson | quote }}}
             {{- with .Values.sink.url }}
             - {name: GRAFF_SINK, value: {{ quote . }}}
