@@ -1,5 +1,10 @@
-//! Deleting a switch, and applying it again.
+//! Deleting a switch or the chart, and applying it again.
 
+use graff_tests::bundles::app::Device;
+use graff_tests::cluster::{SYSTEM, run};
+use graff_tests::comments::{Person, each};
+
+use super::upgrade::{comments_beside, release_beside};
 use super::*;
 
 async fn until_proxy_is_gone(site: &Site) {
@@ -64,5 +69,41 @@ on_the_cluster! {
         site.serve(release_spec("Compare")).await;
         site.kubectl(&["delete", "namespace", &site.namespace, "--timeout=150s"]).await;
         assert!(site.resource().await.is_null());
+    }
+
+    async fn uninstalling_deletes_no_resource_or_data_and_a_new_install_carries_on() {
+        let mut site = Site::of("CommentCluster", "uninstall", true).await;
+        let ((release, app, edges), (comments, api)) = tokio::join!(release_beside(&site), comments_beside(&site, json!({}), 1));
+        site.kind = "GraffSwitch";
+        tokio::join!(site.deploy("legacy", ""), site.deploy("rewrite", ""));
+        let load = Load::start(site.serve(compare_spec("Compare")).await, rate());
+        let ann = Person::at(api, "ann");
+        let story = ann.open().await;
+        let before = ann.comment(&story, "before").await;
+        let objects = async |site: &Site| {
+            let kinds = "graffswitches,bundlereleases,bundleservers,commentclusters,pods,services,secrets,configmaps,persistentvolumeclaims";
+            let columns = "-o=custom-columns=:kind,:metadata.name,:metadata.uid,:metadata.deletionTimestamp";
+            futures::future::join_all([site, &release, &comments].map(async |site| site.kubectl(&["get", kinds, columns]).await)).await
+        };
+        let helm = async |args: &[&str], input: &str| run("helm", &[args, &["-n", SYSTEM]].concat(), input).await.unwrap();
+        let (kept, values) = (objects(&site).await, helm(&["get", "values", "graff", "-o=json"], "").await);
+
+        helm(&["uninstall", "graff", "--wait", "--cascade=foreground"], "").await;
+        let operators = run("kubectl", &["get", "pods", "-n", SYSTEM, "-o=name"], "").await;
+        let left = objects(&site).await;
+        let without = ann.write(&format!("/discussions/{story}/comments"), "without").await;
+        let offer = app.check(&mut Client::new(edges), &Device::number(1)).await;
+        // Before any check, since the other tests need the chart.
+        helm(&["install", "graff", graff_tests::repository("charts/graff").to_str().unwrap(), "--wait", "--values=-"], &values).await;
+
+        assert_eq!((operators.unwrap(), &left), (String::new(), &kept));
+        assert_eq!(app.code(&mut Client::new(edges), &offer.unwrap().unwrap()).await.unwrap(), "A");
+        site.serve(json!({"mode": "Legacy"})).await;
+        load.until_served("legacy", 50).await;
+        load.stop_without_failure().await;
+        assert_eq!(objects(&site).await, kept);
+        let mut stored = each(&ann.all(&format!("/discussions/{story}/comments")).await, "id");
+        stored.as_array_mut().unwrap().sort_by_key(|id| *id != before);
+        assert_eq!(stored, json!([before, without.id()]));
     }
 }
