@@ -115,26 +115,6 @@ async fn validate_names_the_file_the_field_and_the_cause() {
 }
 
 #[tokio::test]
-async fn the_examples_and_the_manuals_yaml_are_valid() {
-    let folder = tempfile::tempdir().unwrap();
-    let entries = |path: &str| {
-        std::fs::read_dir(repository(path)).unwrap().map(|entry| entry.unwrap().path())
-    };
-    let mut files: Vec<_> = entries("examples/cluster").chain(entries("examples/local")).collect();
-    for page in entries("docs").filter(|it| it.is_file()).chain([repository("README.md")]) {
-        let text = std::fs::read_to_string(&page).unwrap();
-        for block in text.split("```yaml\n").skip(1).filter(|block| block.starts_with("apiVersion"))
-        {
-            files.push(folder.path().join(format!("{}.yaml", files.len())));
-            std::fs::write(files.last().unwrap(), block.split("```").next().unwrap()).unwrap();
-        }
-    }
-    let args: Vec<_> =
-        ["validate"].into_iter().chain(files.iter().map(|file| file.to_str().unwrap())).collect();
-    assert!(stdout(graff(&args).await).matches("valid:").count() >= 5);
-}
-
-#[tokio::test]
 async fn a_file_saved_on_windows_reads_like_any_other() {
     let folder = tempfile::tempdir().unwrap();
     let text = std::fs::read_to_string(repository("examples/local/compare.yaml")).unwrap();

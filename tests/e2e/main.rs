@@ -8,6 +8,7 @@ mod cluster;
 mod comments;
 mod console;
 mod dist;
+mod manual;
 mod messaging;
 mod monitoring;
 mod proxy;
