@@ -4,6 +4,7 @@
 //! files in `releases`, `servers` and `sites`. `decisions/switches/` and its siblings hold annotations under the
 //! same names, written by commands alone. `bundles/NAMESPACE.NAME/` holds a server's database and blobs,
 //! and `comments/NAMESPACE.NAME/` a site's database. `admin.json` holds the credentials of the admin ports, for its owner alone.
+//! `format.json` numbers this layout; a folder without it has format 1.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use graff_runtime::admin::Credentials;
+use graff_runtime::schema::Format;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,9 +27,12 @@ pub const METRICS_ANNOTATION: &str = "graff.dev/metrics";
 pub const HOOKS_ANNOTATION: &str = "graff.dev/hooks";
 pub const ADMIN_ANNOTATION: &str = "graff.dev/admin";
 
+const FORMAT: &str = "format.json";
 const CREDENTIALS: &str = "admin.json";
 const MANIFESTS: &str = "manifests.json";
 const DECISIONS: &str = "decisions";
+
+type Layout = Format<1>;
 
 /// Annotations.
 pub type Decisions = BTreeMap<String, String>;
@@ -40,8 +45,14 @@ impl StateDir {
         Self(path)
     }
 
+    /// Comes before anything else is read or written.
+    fn check_format(&self) -> anyhow::Result<()> {
+        read::<Layout>(&self.0.join(FORMAT)).map(drop)
+    }
+
     /// Makes the folder and keeps other runners out of it for as long as the returned file is open.
     pub fn claim(&self) -> anyhow::Result<File> {
+        self.check_format()?;
         let folder = self.0.display();
         for inner in
             Kind::ALL.into_iter().flat_map(|kind| [self.folder(kind), self.decisions_folder(kind)])
@@ -55,8 +66,9 @@ impl StateDir {
             Err(TryLockError::WouldBlock) => {
                 bail!("another `graff run` uses {folder}; give this one its own --state-dir")
             }
-            locked => Ok(locked.map(|()| lock)?),
+            locked => locked?,
         }
+        write(&self.0.join(FORMAT), &Layout::default(), true).map(|()| lock)
     }
 
     fn folder(&self, kind: Kind) -> PathBuf {
@@ -91,6 +103,7 @@ impl StateDir {
 
     /// All of `kind`, or those of one name.
     pub fn all(&self, kind: Kind, name: Option<&str>) -> anyhow::Result<Vec<Found>> {
+        self.check_format()?;
         let mut files = self.files(&self.folder(kind))?;
         files.retain(|key, _| name.is_none_or(|name| key.split('/').nth(1) == Some(name)));
         files

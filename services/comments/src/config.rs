@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use graff_runtime::config::Format;
 use ipnet::IpNet;
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::messages::{NOTIFIER, PUSH};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
+    pub format: Format,
     /// Above 0.
     pub revision: u64,
     pub allowed_origins: Vec<String>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
 use axum::routing::post;
@@ -26,8 +26,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::config::Configured;
-use crate::{causes, fingerprint, server, tls};
+use crate::config::{self, Configured};
+use crate::{fingerprint, server, tls};
 
 /// The certificate is pinned, so its name need not be the pod's.
 const SERVER_NAME: &str = "admin.graff.internal";
@@ -96,14 +96,11 @@ impl Credentials {
 
 /// The route that takes a pushed config.
 pub fn config_route<S: Configured>(service: Arc<S>) -> Router {
-    async fn configure<S: Configured>(
-        State(service): State<Arc<S>>,
-        Json(config): Json<S::Config>,
-    ) -> Result<Json<()>, (StatusCode, String)> {
-        let refused = |error| (StatusCode::UNPROCESSABLE_ENTITY, causes(&error));
-        service.configure(config).map(Json).map_err(refused)
-    }
-    Router::new().route(CONFIG_PATH, post(configure::<S>)).with_state(service)
+    let configure = async move |json: Bytes| {
+        let refused = |cause| (StatusCode::UNPROCESSABLE_ENTITY, cause);
+        config::offer(&*service, &json).map(Json).map_err(refused)
+    };
+    Router::new().route(CONFIG_PATH, post(configure))
 }
 
 /// Serves `routes` to callers that hold `credentials`, until the future is dropped.

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use graff_runtime::config::Format;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Config {
+    #[serde(default)]
+    pub format: Format,
     /// A switch ignores a config whose revision is not above its own.
     pub revision: u64,
     pub legacy: Option<Upstream>,

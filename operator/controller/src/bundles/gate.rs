@@ -10,8 +10,11 @@ use graff_rollout::{
     Decision, DeviceRules, Devices, Finding, Judgement, Order, Reach, Reason, StepFacts, Steps,
     Verdict,
 };
+use graff_runtime::schema::Format;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::decisions::Decisions;
 use crate::health::{Health, whole_second};
@@ -26,6 +29,22 @@ pub enum Plan {
     Stay(Steps, Option<Finding>),
 }
 
+/// What an origin keeps for the planner, and never reads.
+#[derive(Serialize, Deserialize)]
+struct Notes<T> {
+    #[serde(default)]
+    format: Format<1>,
+    #[serde(flatten)]
+    noted: T,
+}
+
+fn read_notes<T: DeserializeOwned>(notes: &Value) -> Result<Option<T>, Health> {
+    let notes = Option::<Notes<T>>::deserialize(notes).map_err(|error| {
+        Health::stalled("LedgerUnreadable", format!("this release's record in the origin: {error}"))
+    })?;
+    Ok(notes.map(|notes| notes.noted))
+}
+
 /// While `paused`, nothing widens by itself.
 pub fn plan(
     line: &str,
@@ -35,17 +54,8 @@ pub fn plan(
     paused: bool,
     now: Timestamp,
 ) -> Result<Plan, Health> {
-    let unreadable = |error| {
-        Health::stalled(
-            "LedgerUnreadable",
-            format!("a later Graff wrote this release's record: {error}"),
-        )
-    };
-    let stored: Option<Steps> =
-        serde_json::from_value(standing.release_notes.clone()).map_err(unreadable)?;
-    let acted: Option<Decisions> =
-        serde_json::from_value(standing.line_notes.clone()).map_err(unreadable)?;
-    let acted = acted.unwrap_or_default();
+    let stored: Option<Steps> = read_notes(&standing.release_notes)?;
+    let acted: Decisions = read_notes(&standing.line_notes)?.unwrap_or_default();
     let mut decisions = acted.clone();
     let decision = decisions.take(annotations, &standing.revision);
     let full = decision.is_some_and(|(_, value)| value.ends_with(decision::FULL));
@@ -69,12 +79,11 @@ pub fn plan(
         line: line.to_owned(),
         version: standing.version,
         action,
-        line_notes: json!(decisions),
-        release_notes: json!(steps),
+        line_notes: json!(Notes { format: Format, noted: decisions }),
+        release_notes: json!(Notes { format: Format, noted: steps }),
     };
     if let Some(earlier) = &standing.earlier {
-        let known: Option<Steps> =
-            serde_json::from_value(earlier.notes.clone()).map_err(unreadable)?;
+        let known: Option<Steps> = read_notes(&earlier.notes)?;
         let mut steps = known.unwrap_or_else(|| Steps::begin(100, earlier.date));
         let all = devices(earlier.all, earlier.all);
         if steps.watch(rules.judge(all, all, SignedDuration::ZERO), now) {

@@ -6,16 +6,19 @@ use mongodb::bson::{Bson, Document, doc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::mysql::MySqlRow;
-use sqlx::{Row, query};
+use sqlx::{Row, query, query_scalar};
 
 use super::Target;
+use crate::fault::number;
 use crate::mapping::Table;
 use crate::report::Verification;
 use crate::source::Pages;
 use crate::{Fault, Reason};
 
-/// Rises only when an older version would misread the records. New fields need defaults, not this.
-const FORMAT: i64 = 1;
+/// Of all four tables. Every format has the column `graff_sync.format`.
+type Format = graff_runtime::schema::Format<1>;
+
+const NO_SUCH_TABLE: u16 = 1146;
 
 /// Each `document` is JSON. `bounds` and `ids` are BSON.
 const TABLES: [&str; 4] = [
@@ -74,21 +77,29 @@ impl Target {
         if lock.try_get::<Option<i64>, _>(0)? != Some(1) {
             return Err(Reason::TargetTaken.because("another worker writes to this target"));
         }
+        self.check_format().await?;
         for table in TABLES {
             self.run(format!("CREATE TABLE IF NOT EXISTS {table} ENGINE = InnoDB")).await?;
         }
         let enter = query(
             "INSERT INTO graff_sync VALUES (1, ?, 1, NULL, '{}') ON DUPLICATE KEY UPDATE epoch = epoch + 1",
         );
-        enter.bind(FORMAT).execute(&mut self.connection).await?;
-        let row = query("SELECT format, epoch, position, document FROM graff_sync")
+        enter.bind(i64::from(Format::default())).execute(&mut self.connection).await?;
+        let row = query("SELECT epoch, position, document FROM graff_sync")
             .fetch_one(&mut self.connection)
             .await?;
-        if row.try_get::<i64, _>("format")? > FORMAT {
-            return Err(Reason::TargetDenied
-                .because("spec.sync.target: a later Graff has synced into it; upgrade"));
-        }
         Ok((Epoch(row.try_get("epoch")?), document(&row)?, row.try_get("position")?))
+    }
+
+    /// Comes before any write.
+    async fn check_format(&mut self) -> Result<(), Fault> {
+        let select = query_scalar::<_, i64>("SELECT format FROM graff_sync");
+        let stored = match select.fetch_optional(&mut self.connection).await {
+            Err(error) if number(&error) == Some(NO_SUCH_TABLE) => None,
+            stored => stored?,
+        };
+        let newer = |error| Reason::TargetDenied.because(format!("spec.sync.target: {error}"));
+        stored.map(Format::try_from).transpose().map(drop).map_err(newer)
     }
 
     /// Starts a transaction, in which nobody can take the target.
@@ -214,6 +225,12 @@ impl Target {
             Ok(Range { part: row.try_get(0)?, pages, copied: row.try_get::<i64, _>(2)? as u64 })
         };
         rows.iter().map(range).collect()
+    }
+
+    /// A connection for [`Self::log_message`], which needs no epoch.
+    pub async fn open_for_messages(url: &str) -> Result<Self, Fault> {
+        let mut target = Self::open(url).await?;
+        target.check_format().await.map(|()| target)
     }
 
     /// `ids` has an array for each collection.

@@ -147,7 +147,7 @@ impl Worker {
             let log = async {
                 let mut target = match known {
                     Some(target) => target,
-                    None => Target::open(&self.secrets.target).await?,
+                    None => Target::open_for_messages(&self.secrets.target).await?,
                 };
                 target
                     .log_message(&message.kind, &summary, &ids)

@@ -145,6 +145,7 @@ pub fn plan(
     let statuses = review.finish();
 
     let mut config = Config {
+        format: Default::default(),
         revision: 0,
         routes,
         endpoints: (spec.mode == Some(Mode::Auto)).then_some(endpoints),

@@ -310,6 +310,7 @@ fn worker_config(
 ) -> Option<Config> {
     let (order, abandoned) = ledger.cut_over.orders();
     let config = Config {
+        format: Default::default(),
         revision: 0,
         scope: scope(sync),
         documents_per_second: sync.max_documents_per_second,
