@@ -58,7 +58,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(Address(url): &Address) -> Result<Self, Error> {
+    /// A server, or a proxy before it, may take the connection and never answer.
+    pub async fn open(address: &Address, patience: Duration) -> Result<Self, Error> {
+        tokio::time::timeout(patience, Self::log_in(address)).await.map_err(io::Error::from)?
+    }
+
+    async fn log_in(Address(url): &Address) -> Result<Self, Error> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = url.port().unwrap_or(7687);
         let plain = tokio::time::timeout(PATIENCE, TcpStream::connect((host, port)))
@@ -189,5 +194,20 @@ impl Connection {
             message.resize(start + size, 0);
             self.stream.read_exact(&mut message[start..]).await?;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_stays_silent_is_given_up() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address =
+            Address::parse(&format!("bolt://{}", listener.local_addr().unwrap())).unwrap();
+        let opening = Connection::open(&address, Duration::from_millis(50));
+        let outcome = tokio::time::timeout(PATIENCE, opening).await.unwrap();
+        assert!(matches!(outcome, Err(Error::Io(it)) if it.kind() == io::ErrorKind::TimedOut));
     }
 }

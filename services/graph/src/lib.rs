@@ -4,10 +4,11 @@
 //! where a Bolt transaction ends with its connection. So this speaks the six Bolt messages that Graff needs.
 
 mod bolt;
-mod pack;
+pub mod pack;
 mod value;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use graff_runtime::schema::{Migration, Newer, pending};
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ pub use self::bolt::Created;
 use self::bolt::{Address, Connection};
 
 const CONNECTIONS: usize = 8;
+const LONGEST_LOGIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -76,7 +78,7 @@ impl Database {
         let idle = std::iter::from_fn(|| self.0.idle.lock().pop()).find_map(Connection::if_open);
         let connection = match idle {
             Some(connection) => connection,
-            None => Connection::open(&self.0.address).await?,
+            None => Connection::open(&self.0.address, LONGEST_LOGIN).await?,
         };
         Ok(Session {
             connection: Some((connection, turn)),
