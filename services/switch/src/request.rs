@@ -1,7 +1,5 @@
 //! What a request is, and how its headers and an answer's change on the way through.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use bytes::Bytes;
 use http::header::{
     ACCEPT, CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, IF_MODIFIED_SINCE,
@@ -10,6 +8,7 @@ use http::header::{
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
+use siphasher::sip::SipHasher13;
 
 /// Marks a request that is also sent elsewhere.
 const COPY_MARKER: HeaderName = HeaderName::from_static("x-graff-copy");
@@ -80,9 +79,7 @@ impl Head {
 
     /// Tells one URL from another without keeping it.
     pub fn url_hash(&self) -> u32 {
-        let mut hasher = DefaultHasher::new();
-        self.target.as_str().hash(&mut hasher);
-        hasher.finish() as u32
+        stable_hash(self.target.as_str().as_bytes()) as u32
     }
 }
 
@@ -93,6 +90,11 @@ impl Replay {
         copy.head.headers.insert(COPY_MARKER, HeaderValue::from_static("1"));
         copy
     }
+}
+
+/// Ledgers keep these, and pods of two versions exchange them, so this never changes. The standard library's hasher may.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    SipHasher13::new().hash(bytes)
 }
 
 fn join_lines(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
@@ -173,4 +175,13 @@ pub fn is_grpc_fault(headers: &HeaderMap) -> bool {
     headers
         .get("grpc-status")
         .is_some_and(|code| matches!(code.as_bytes(), b"2" | b"12" | b"13" | b"14" | b"15"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stored_hashes_keep_their_values() {
+        // PYTHONHASHSEED=0 python3 -c 'print(hash(b"/a"))', which is SipHash-1-3 without a key
+        assert_eq!(super::stable_hash(b"/a").cast_signed(), -2_520_060_772_929_842_951);
+    }
 }

@@ -4,7 +4,6 @@
 //! Every pod is told of that name before the write is answered.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hasher};
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant, SystemTime};
@@ -17,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::admin::WRITERS_PATH;
 use crate::config::Sync;
-use crate::request::Head;
+use crate::request::{Head, stable_hash};
 
 const COOKIE_NAME: &str = "graff-wrote=";
 /// Past so many, all clients count as writers.
@@ -44,26 +43,24 @@ pub struct Writers {
     peers: Mutex<HashMap<SocketAddr, mpsc::Sender<Notice>>>,
 }
 
-fn hash(bytes: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    hasher.finish()
-}
-
 fn credential(headers: &HeaderMap) -> Option<u64> {
     headers
         .get(AUTHORIZATION)
         .or_else(|| headers.get("x-api-key"))
-        .map(|value| hash(value.as_bytes()))
+        .map(|value| stable_hash(value.as_bytes()))
 }
 
 fn address(headers: &HeaderMap) -> Option<u64> {
-    headers.get("x-forwarded-for")?.as_bytes().split(|byte| *byte == b',').next().map(hash)
+    headers.get("x-forwarded-for")?.as_bytes().split(|byte| *byte == b',').next().map(stable_hash)
 }
 
 /// For a program that sends a fixed session cookie, and keeps none that it is given.
 fn cookies(headers: &HeaderMap) -> Option<u64> {
-    headers.get_all(COOKIE).iter().map(|line| hash(line.as_bytes())).reduce(u64::wrapping_add)
+    headers
+        .get_all(COOKIE)
+        .iter()
+        .map(|line| stable_hash(line.as_bytes()))
+        .reduce(u64::wrapping_add)
 }
 
 pub fn name_of(Head { headers, .. }: &Head) -> Option<u64> {
