@@ -41,3 +41,41 @@ pub fn pack(ledger: &impl Serialize) -> String {
         .expect("memory can be read");
     format!("{FORMAT}:{}", BASE64_STANDARD.encode(packed))
 }
+
+#[cfg(test)]
+mod tests {
+    use graff_rollout::{Bake, Rollout};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A fixture is from a canary's second attempt, after an abort and a retry.
+    fn opens<T: Serialize + DeserializeOwned + Default>(
+        text: &str,
+        rollout: fn(T) -> Option<Rollout<Bake>>,
+    ) {
+        let (stored, ledger): (Value, T) =
+            (unpack(Some(text.trim())).unwrap(), unpack(Some(text.trim())).unwrap());
+        let read = json!(ledger);
+        assert!(["decisions", "settings"].iter().all(|it| read[it] == stored[it]), "{read}");
+        let rollout = rollout(ledger).unwrap();
+        assert!(rollout.trial().is_some_and(|trial| trial.revision != rollout.stable));
+        assert_eq!(json!(rollout)["attempt"], 2);
+        assert!(matches!(
+            unpack::<T>(Some(&text.replacen('1', "2", 1))),
+            Err(Unreadable::Newer(2))
+        ));
+    }
+
+    #[test]
+    fn a_servers_of_format_1_opens_and_a_newer_one_is_refused() {
+        let text = include_str!("bundles/ledger-format-1.txt");
+        opens(text, |it: crate::bundles::server::Ledger| it.edges);
+    }
+
+    #[test]
+    fn a_sites_of_format_1_opens_and_a_newer_one_is_refused() {
+        let text = include_str!("comments/ledger-format-1.txt");
+        opens(text, |it: crate::comments::plan::Ledger| it.api);
+    }
+}

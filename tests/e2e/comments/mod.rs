@@ -30,6 +30,7 @@ mod notifications;
 mod outages;
 mod push;
 mod sagas;
+mod stored;
 mod widget;
 
 use std::net::{IpAddr, Ipv4Addr};

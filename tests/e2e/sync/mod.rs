@@ -5,6 +5,7 @@ mod hooks;
 mod mapping;
 mod property;
 mod schema;
+mod stored;
 mod stream;
 mod traffic;
 mod verify;

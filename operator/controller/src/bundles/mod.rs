@@ -6,7 +6,7 @@ pub(crate) mod driver;
 mod gate;
 mod lines;
 mod release_status;
-mod server;
+pub(crate) mod server;
 mod wish;
 
 pub use lines::{Lines, Origin, Wanted};

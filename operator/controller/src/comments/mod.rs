@@ -1,7 +1,7 @@
 //! `CommentCluster`: what its processes are told, what their vitals mean, and its pods.
 
 pub(crate) mod driver;
-mod plan;
+pub(crate) mod plan;
 mod pods;
 mod report;
 mod routing;
