@@ -31,18 +31,19 @@ pub struct Piece {
 pub struct Storage {
     store: Arc<dyn ObjectStore>,
     prefix: Path,
+    folder: Option<Arc<std::path::Path>>,
 }
 
 impl Storage {
     pub fn folder(folder: &std::path::Path) -> io::Result<Self> {
         std::fs::create_dir_all(folder)?;
         let store = LocalFileSystem::new_with_prefix(folder)?.with_fsync(true);
-        Ok(Self { store: Arc::new(store), prefix: Path::default() })
+        Ok(Self { store: Arc::new(store), prefix: Path::default(), folder: Some(folder.into()) })
     }
 
     pub fn bucket(url: &str) -> Result<Self, source::Error> {
         let (store, prefix) = source::s3::open(url, &Credentials::default(), Reach::Local)?;
-        Ok(Self { store: Arc::new(store), prefix })
+        Ok(Self { store: Arc::new(store), prefix, folder: None })
     }
 
     pub fn into_parts(self) -> (Arc<dyn ObjectStore>, Path) {
@@ -51,7 +52,12 @@ impl Storage {
 
     /// Each database has a folder of its own, so that none collects another's blobs.
     pub fn within(&self, folder: &str) -> Self {
-        Self { store: self.store.clone(), prefix: self.prefix.clone().join(folder) }
+        Self { prefix: self.prefix.clone().join(folder), ..self.clone() }
+    }
+
+    /// Whether `bytes` more leave a folder's volume its reserve.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.folder.as_ref().is_none_or(|folder| graff_sql::volume::has_room(folder, bytes as u64))
     }
 
     fn path(&self, form: Form) -> Path {

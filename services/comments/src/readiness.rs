@@ -28,6 +28,11 @@ pub enum Obstacle {
     #[error("spec.database: {0}")]
     StoreUnavailable(String),
     #[error(
+        "the volume is full, so nothing new is taken; reads and deletions go on. Raise spec.claim.size, or move the site \
+         to a spec.database"
+    )]
+    VolumeFull,
+    #[error(
         "this site has held comments, and this store never has. Go back to the other store, or import an export into this \
          one first. To start afresh or from spec.restoreFrom, set spec.allowEmptyStore"
     )]
@@ -77,6 +82,8 @@ impl Site {
                     .clone()
                     .unwrap_or(Obstacle::Deploying("it is opening its store".into())),
             )
+        } else if self.store.gate.is_full() {
+            Some(Obstacle::VolumeFull)
         } else if self.store.gate.is_open() {
             Some(Obstacle::StoreUnavailable(
                 "it does not answer; the pods' logs have the cause".into(),
@@ -126,6 +133,7 @@ impl Site {
             };
             match open.await {
                 Ok(id) => return drop(self.readiness.store.set(id)),
+                Err(_) if self.store.gate.is_full() => self.note(Obstacle::VolumeFull),
                 Err(error) => self.note(Obstacle::StoreUnavailable(causes(&error))),
             }
             tokio::time::sleep(5 * RETRY).await;

@@ -2,6 +2,7 @@
 
 mod local;
 mod migrate;
+pub mod volume;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -150,6 +151,12 @@ impl Database {
 
     pub fn is_embedded(&self) -> bool {
         self.file.is_some()
+    }
+
+    /// Whether SQLite's [`volume`] is down to its reserve.
+    pub fn is_full(&self) -> bool {
+        let folder = self.file.as_ref().and_then(|file| file.path.parent());
+        folder.is_some_and(|folder| !volume::has_room(folder, 0))
     }
 
     /// After a statement has failed, PostgreSQL answers a commit with a silent rollback. This fails instead.

@@ -13,7 +13,7 @@ use crate::Database;
 
 #[derive(Debug)]
 pub(crate) struct File {
-    path: PathBuf,
+    pub path: PathBuf,
     idle: Mutex<Vec<Connection>>,
 }
 

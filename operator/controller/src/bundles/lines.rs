@@ -15,6 +15,7 @@ use graff_runtime::causes;
 use jiff::{SignedDuration, Timestamp};
 
 use super::gate::{self, Plan};
+use super::server::volume_full;
 use super::wish;
 use super::{Link, release_status};
 use crate::gray;
@@ -129,8 +130,8 @@ impl Lines {
     }
 
     pub fn fault(&self) -> Option<Health> {
-        (!self.faults.is_empty())
-            .then(|| Health::reconciling("StoreUnavailable", self.faults.join("; ")))
+        let all = Some(self.faults.join("; ")).filter(|all| !all.is_empty())?;
+        volume_full(&all).or(Some(Health::reconciling("StoreUnavailable", all)))
     }
 
     /// The origin retires the others.
@@ -309,6 +310,9 @@ impl Line {
                 if stall.reason == StallReason::StoreUnavailable =>
             {
                 Some(Health::reconciling("StoreUnavailable", &stall.message))
+            }
+            (_, Some(Progress::Stalled(stall))) if stall.reason == StallReason::VolumeFull => {
+                volume_full(&stall.message)
             }
             (_, Some(Progress::Stalled(stall))) => {
                 Some(Health::stalled(format!("{:?}", stall.reason), &stall.message))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use graff_api::bundles::{BundleServerSpec, BundleServerStatus};
-use graff_bundles::origin::protocol::Settings;
+use graff_bundles::origin::protocol::{Settings, VOLUME_FULL};
 use graff_bundles::source::Reach;
 use graff_rollout::{Bake, Count, Rollout};
 use graff_runtime::fingerprint::fingerprint;
@@ -67,7 +67,15 @@ impl Stores {
 }
 
 pub fn origin_away(cause: String) -> Health {
-    Health::reconciling(ORIGIN_AWAY, format!("the origin: {cause}"))
+    volume_full(&cause)
+        .unwrap_or_else(|| Health::reconciling(ORIGIN_AWAY, format!("the origin: {cause}")))
+}
+
+/// If that is what the origin gives as its `cause`.
+pub fn volume_full(cause: &str) -> Option<Health> {
+    let advice = "the server's volume is full, so publishing waits; devices are served as before. Raise its \
+        spec.claim.size, shorten its spec.retention, or move its blobs to a spec.storage";
+    cause.contains(VOLUME_FULL).then(|| Health::stalled("VolumeFull", advice))
 }
 
 /// Whether the server with this namespace and name takes releases of `namespace`, which has `labels`.

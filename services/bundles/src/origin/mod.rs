@@ -25,6 +25,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::protocol::VOLUME_FULL;
 use self::records::Records;
 use self::shelf::Shelf;
 use self::state::State;
@@ -77,6 +78,7 @@ impl Service {
                 }
                 Err(cause) => {
                     tracing::warn!(cause, "cannot open the database");
+                    let cause = if backing.database.is_full() { VOLUME_FULL } else { &cause };
                     self.refuse(format!("cannot open the database: {cause}"));
                 }
             }
@@ -91,6 +93,7 @@ struct Origin {
     state: Mutex<State>,
     /// Whoever holds it may change the stored state.
     records: tokio::sync::Mutex<Records>,
+    database: Database,
     storage: Storage,
     /// Is told of every change to the catalogue.
     news: watch::Sender<()>,
@@ -106,6 +109,7 @@ impl Origin {
         let (records, loaded) = Records::open(backing.database.clone(), &backing.server).await?;
         Ok(Arc::new(Self {
             epoch: records.epoch,
+            database: backing.database.clone(),
             storage: backing.storage.within(&loaded.server.store),
             state: Mutex::new(State::new(loaded)),
             records: records.into(),
@@ -155,11 +159,12 @@ impl Origin {
                 shelves
             };
             if !shelves.is_empty() {
-                // A commit that fails may have happened all the same.
-                origin
-                    .stored(records.save_shelves(&shelves))
-                    .await
-                    .inspect_err(|_| origin.over.cancel())?;
+                // A commit that fails may have happened all the same, unless it was for lack of room.
+                origin.stored(records.save_shelves(&shelves)).await.inspect_err(|cause| {
+                    if !cause.contains(VOLUME_FULL) {
+                        origin.over.cancel();
+                    }
+                })?;
                 let mut state = origin.state.lock();
                 shelves.into_iter().for_each(|shelf| state.put(shelf));
                 origin.news.send_replace(());
@@ -180,6 +185,7 @@ impl Origin {
                 self.over.cancel();
                 Err(error.to_string())
             }
+            Ok(Err(error)) if error.is_for_lack_of_room() => Err(VOLUME_FULL.into()),
             Ok(done) => done.map_err(|error| causes(&error)),
         };
         self.note("the database", outcome.clone());

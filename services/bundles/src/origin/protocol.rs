@@ -11,6 +11,8 @@ use crate::catalogue::{Audience, Cursor, ShelfKey};
 use crate::source::{Reach, Source};
 
 pub const PATH: &str = "/sync";
+/// What a refusal or a fault says when its cause is the claim.
+pub const VOLUME_FULL: &str = "the volume is full";
 
 #[derive(Serialize, Deserialize)]
 pub struct Sync {
@@ -159,6 +161,7 @@ pub enum StallReason {
     Conflict,
     HistoryLost,
     StoreUnavailable,
+    VolumeFull,
 }
 
 impl StallReason {

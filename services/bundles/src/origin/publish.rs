@@ -11,7 +11,7 @@ use graff_runtime::causes;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-use super::protocol::{Progress, Stall, StallReason, Wish};
+use super::protocol::{Progress, Stall, StallReason, VOLUME_FULL, Wish};
 use super::shelf::{Pen, Stock};
 use super::state::State;
 use super::sync::Drafts;
@@ -28,8 +28,9 @@ const FETCHES_FROM_A_HOST: usize = 8;
 const HEAVIEST_LISTING: usize = 6 << 20;
 const LONGEST_FETCH: Duration = Duration::from_secs(20 * 60);
 
-fn store_failed(cause: impl ToString) -> Stall {
-    StallReason::StoreUnavailable.because(cause)
+fn store_failed(cause: String) -> Stall {
+    let is_full = cause.contains(VOLUME_FULL);
+    if is_full { StallReason::VolumeFull } else { StallReason::StoreUnavailable }.because(cause)
 }
 
 impl Origin {
@@ -201,6 +202,9 @@ impl Origin {
             return Ok(());
         }
         let bytes = Bytes::from(blocking(make).await?.map_err(|error| error.to_string())?);
+        if !self.storage.has_room(bytes.len()) {
+            return Err(VOLUME_FULL.into());
+        }
         self.storage.put(form, bytes).await.map_err(|error| causes(&error))
     }
 }

@@ -51,6 +51,16 @@ pub enum Error {
     Sql(#[from] sqlx::Error),
 }
 
+impl Error {
+    /// SQLITE_FULL, after which nothing of the transaction is stored.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        let (Self::Sql(error) | Self::Database(graff_sql::Error::Sql(error))) = self else {
+            return false;
+        };
+        error.as_database_error().and_then(|it| it.code()).is_some_and(|code| code == "13")
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Server {
@@ -77,6 +87,8 @@ pub struct Loaded {
 pub struct Records {
     database: Database,
     pub epoch: u64,
+    /// The epoch in the server's row. It is the one before if the volume had no room to store this one.
+    fence: i64,
     last_batch: i64,
     /// The weight of the log, in bytes.
     pub backlog: usize,
@@ -99,19 +111,19 @@ impl Records {
             .await?;
         // Starting from the clock keeps the epochs of a new database apart from those of a lost one.
         let mut epoch = Timestamp::now().as_millisecond();
-        let server = match stored {
+        let (server, fence) = match stored {
             Some(row) => {
                 let (server, last): (Server, i64) = (document(&row)?, row.try_get("epoch")?);
                 if server.name != name {
                     return Err(Error::Foreign(server.name));
                 }
                 epoch = epoch.max(last + 1);
-                database
-                    .query("UPDATE bundle_server SET epoch = ?")
-                    .bind(epoch)
-                    .execute(pool)
-                    .await?;
-                server
+                let update = database.query("UPDATE bundle_server SET epoch = ?").bind(epoch);
+                match update.execute(pool).await {
+                    // Edges need the catalogue and the blobs, and no other origin has this file.
+                    Err(_) if database.is_full() => (server, last),
+                    outcome => outcome.map(|_| (server, epoch))?,
+                }
             }
             None => {
                 let server = Server {
@@ -122,10 +134,10 @@ impl Records {
                 };
                 let insert = database.query("INSERT INTO bundle_server VALUES (1, ?, 0, ?)");
                 insert.bind(epoch).bind(serde_json::to_vec(&server)?).execute(pool).await?;
-                server
+                (server, epoch)
             }
         };
-        let mut records = Self { database, epoch: epoch as u64, last_batch: 0, backlog: 0 };
+        let mut records = Self { database, epoch: epoch as u64, fence, last_batch: 0, backlog: 0 };
         let loaded = records.load(server).await?;
         Ok((records, loaded))
     }
@@ -170,7 +182,7 @@ impl Records {
         let mut transaction = self.database.begin().await?;
         let fence =
             self.database.query("UPDATE bundle_server SET writes = writes + 1 WHERE epoch = ?");
-        match fence.bind(self.epoch as i64).execute(&mut *transaction).await?.rows_affected() {
+        match fence.bind(self.fence).execute(&mut *transaction).await?.rows_affected() {
             0 => Err(Error::Superseded),
             _ => Ok(transaction),
         }
@@ -182,7 +194,7 @@ impl Records {
             .query("SELECT epoch FROM bundle_server")
             .fetch_optional(self.database.pool());
         let epoch = epoch.await?.map(|row| row.try_get::<i64, _>(0)).transpose()?;
-        if epoch == Some(self.epoch as i64) { Ok(()) } else { Err(Error::Superseded) }
+        if epoch == Some(self.fence) { Ok(()) } else { Err(Error::Superseded) }
     }
 
     pub async fn save_server(&self, server: &Server) -> Result<(), Error> {

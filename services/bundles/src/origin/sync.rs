@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Origin;
-use super::protocol::{Action, Move, Progress, Settings, Sync, Synced, Wish};
+use super::protocol::{
+    Action, Move, Progress, Settings, StallReason, Sync, Synced, VOLUME_FULL, Wish,
+};
 use super::shelf::{Pen, Shelf};
 use super::state::{Pursuit, State};
 use crate::catalogue::{Cursor, ShelfKey};
@@ -45,13 +47,21 @@ impl Origin {
                 self.make(sync.moves).await?;
             }
         }
+        let is_full = self.database.is_full() || !self.storage.has_room(0);
         let state = self.state.lock();
         let mut reports = Vec::new();
         for (last, line) in state.reports.since(change).take(PAGE) {
             reports.push(state.report(line));
             change = last;
         }
-        let faults = state.faults.iter().map(|(part, cause)| format!("{part}: {cause}")).collect();
+        let lacks_room = |it: &Pursuit| matches!(&it.progress, Progress::Stalled(stall) if stall.reason == StallReason::VolumeFull);
+        let full = (is_full || state.pursuits.values().any(lacks_room)).then(|| VOLUME_FULL.into());
+        let faults = state
+            .faults
+            .iter()
+            .map(|(part, cause)| format!("{part}: {cause}"))
+            .chain(full)
+            .collect();
         let (cursor, more) = (Cursor { epoch: self.epoch, change }, change < state.reports.last);
         let catalogue = Cursor { epoch: self.epoch, change: state.listings.last };
         Ok(Synced { cursor, reports, more, catalogue, faults })

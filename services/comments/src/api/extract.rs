@@ -132,6 +132,9 @@ impl FromRequestParts<Arc<Site>> for Signed {
         // A moderator who clears a flood is not slowed down.
         let is_moderating = caller.is_moderator
             && (parts.method == "DELETE" || parts.uri.path().contains("/moderation/"));
+        if !parts.method.is_safe() && parts.method != "DELETE" && !is_moderating {
+            site.store.gate.has_room()?;
+        }
         if let Some(Peer(peer)) =
             parts.extensions.get().filter(|_| !parts.method.is_safe() && !is_moderating)
         {

@@ -48,6 +48,15 @@ impl Gate {
         self.breaker.is_open()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.database.as_ref().is_some_and(graff_sql::Database::is_full)
+    }
+
+    /// Before taking anything new, which leaves the volume's reserve to deletions and to the workers.
+    pub fn has_room(&self) -> Result<(), Error> {
+        if self.is_full() { Err(Error::Full) } else { Ok(()) }
+    }
+
     /// Whether this process's API is overloaded.
     pub fn is_crowded(&self) -> bool {
         let at = self.crowded.load(Relaxed);
@@ -90,10 +99,12 @@ impl Gate {
             Err(Error::Late)
         });
         if let Err(error @ (Error::Late | Error::Failed(_))) = &outcome {
-            self.breaker.failed(clock::now());
             if self.complaints.once_a_second(clock::now()) {
                 tracing::warn!(error = graff_runtime::causes(error), "the store failed");
             }
+            // Reads still work on a full volume, so the breaker must stay closed.
+            self.has_room()?;
+            self.breaker.failed(clock::now());
         }
         outcome
     }

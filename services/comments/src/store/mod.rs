@@ -34,6 +34,8 @@ pub enum Error {
     Late,
     #[error("the store is down")]
     Down,
+    #[error("the site's volume is full, so it takes nothing new for now")]
+    Full,
     #[error("too many requests wait for the store")]
     Overloaded,
     #[error("the store holds a {0} that can't be read")]
