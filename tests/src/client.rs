@@ -11,6 +11,8 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
+use crate::attempts::Refusal;
+
 pub type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 
 pub fn whole(bytes: impl Into<Bytes>) -> Body {
@@ -41,6 +43,15 @@ impl Reply {
     /// Who answered. `Server` is a volatile header, so it makes no mismatch.
     pub fn server(&self) -> &str {
         self.headers.get("server").map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// Fails unless the status is 200 or 204.
+    pub fn ok(self) -> Result<Self, Refusal> {
+        if matches!(self.status, 200 | 204) {
+            Ok(self)
+        } else {
+            Err(Refusal(self.status, self.text()))
+        }
     }
 
     pub fn text(&self) -> String {

@@ -94,7 +94,7 @@ pub struct Site {
     pub name: String,
     pub spec: Value,
     client: Client,
-    _turn: Turn,
+    turn: Turn,
 }
 
 impl Site {
@@ -118,7 +118,7 @@ impl Site {
 
     /// A further namespace in the same test.
     pub async fn neighbour(&self, namespace: &str) -> Self {
-        Self::create(self.kind, namespace, Turn::Neighbours).await
+        self.beside(self.kind, namespace).await
     }
 
     async fn create(kind: &'static str, namespace: &str, turn: Turn) -> Self {
@@ -128,14 +128,18 @@ impl Site {
         );
         let namespace = format!("{namespace}-{:04x}", fastrand::u16(..));
         let client = Client::try_default().await.unwrap();
-        let site =
-            Self { namespace, kind, name: "app".into(), spec: json!({}), client, _turn: turn };
+        let site = Self { namespace, kind, name: "app".into(), spec: json!({}), client, turn };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         site.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.namespace, "labels": labels}})).await;
         if kind == "GraffSwitch" {
             site.deploy("legacy", "").await;
         }
         site
+    }
+
+    /// The same, for a resource of another kind.
+    pub async fn beside(&self, kind: &'static str, namespace: &str) -> Self {
+        Self::create(kind, namespace, Turn::Neighbours).await
     }
 
     /// Runs the sample service as `version`, behind a Service of that name.
@@ -295,14 +299,31 @@ impl Site {
         events[0]["message"].as_str().unwrap().to_owned()
     }
 
+    /// `kill -9` of one of the ready pods of `part`, which `choice` picks.
+    pub async fn kill(&self, part: &str, choice: usize) {
+        let ready = async || {
+            let pods = self.pods(part).await.into_iter();
+            pods.filter(|it| it["status"]["containerStatuses"][0]["ready"] == true)
+                .map(|it| it["metadata"]["name"].clone())
+                .collect()
+        };
+        let ready = until(&format!("a ready {part} pod"), PATIENCE, ready, |names: &Value| {
+            !names[0].is_null()
+        })
+        .await;
+        kill_pod(
+            &self.namespace,
+            ready[choice % ready.as_array().unwrap().len()].as_str().unwrap(),
+        )
+        .await;
+    }
+
     /// `kill -9` of the leading operator, which leaves its Lease to run out. Waits for the next one.
     pub async fn kill_leader(&self) {
         let holder = async || self.get("Lease", "graff").await["spec"]["holderIdentity"].clone();
         let killed = until("a leader", PATIENCE, holder, Value::is_string).await;
         let pod = killed.as_str().unwrap().split('_').next().unwrap();
-        kill_pod("operator", pod).await;
-        // A new pod, so that repeated kills don't run into the kubelet's growing back-off.
-        run("kubectl", &["-n", SYSTEM, "delete", "pod", pod, "--wait=false"], "").await.unwrap();
+        kill_pod(SYSTEM, pod).await;
         until("the next leader", PATIENCE, holder, |next| next.is_string() && *next != killed)
             .await;
     }
@@ -315,16 +336,51 @@ impl Drop for Site {
     }
 }
 
-/// `kill -9` of the `graff` that runs `command` in `pod`.
-pub async fn kill_pod(command: &str, pod: &str) {
+/// `kill -9` of the `graff` or `graff-sample` in `pod`.
+async fn kill_pod(namespace: &str, pod: &str) {
     let is_in_pod = |pid: &&str| {
         let environment =
             std::fs::read_to_string(format!("/proc/{pid}/environ")).unwrap_or_default();
         environment.split('\0').any(|entry| entry.strip_prefix("HOSTNAME=") == Some(pod))
     };
     // Inside the lab's PID namespace, these are the lab's own processes and no others.
-    let all = run("pgrep", &["-f", &format!("^graff {command}")], "").await.unwrap();
+    let all = run("pgrep", &["-f", "^graff(-sample)? "], "").await.unwrap();
     crate::local::signal(all.lines().find(is_in_pod).unwrap().parse().unwrap(), "-KILL");
+    // A new pod, so that repeated kills don't run into the kubelet's growing back-off.
+    run("kubectl", &["-n", namespace, "delete", "pod", pod, "--wait=false"], "").await.unwrap();
+}
+
+/// The lab's API server, stopped. Dropping it kills that, and the lab starts a new one.
+pub struct StoppedApiServer(u32);
+
+impl StoppedApiServer {
+    /// For a test that has the operator to itself.
+    pub async fn new(site: &Site) -> Self {
+        assert!(matches!(site.turn, Turn::Alone { .. }), "other tests need the API server");
+        // A site exists only inside the lab's PID namespace, which has no other.
+        let pid =
+            run("pgrep", &["-x", "kube-apiserver"], "").await.unwrap().trim().parse().unwrap();
+        crate::local::signal(pid, "-STOP");
+        Self(pid)
+    }
+
+    /// Waits for the new one.
+    pub async fn restart(self) {
+        drop(self);
+        let ask = async || {
+            format!(
+                "{:?}",
+                run("kubectl", &["get", "--raw=/readyz", "--request-timeout=5s"], "").await
+            )
+        };
+        until("the API server", PATIENCE, ask, |answer| answer.starts_with("Ok")).await;
+    }
+}
+
+impl Drop for StoppedApiServer {
+    fn drop(&mut self) {
+        crate::local::signal(self.0, "-KILL");
+    }
 }
 
 /// The address of one port of a pod.

@@ -1,5 +1,6 @@
 //! What the end-to-end tests, the benchmarks and the demo share. A helper that fails panics.
 
+pub mod attempts;
 pub mod bundles;
 pub mod client;
 pub mod cluster;

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
+use crate::attempts::{Attempts, Refusal};
 use crate::client::{Client, request, whole};
 
 const CONNECTIONS: u32 = 8;
-const LONGEST: Duration = Duration::from_secs(900);
-const REQUEST_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
 pub struct Seen {
@@ -25,7 +25,8 @@ pub struct Seen {
 
 /// It stops when dropped.
 pub struct Load {
-    seen: Arc<Mutex<Seen>>,
+    pub attempts: Attempts,
+    served: Arc<Mutex<BTreeMap<String, u64>>>,
     stop: CancellationToken,
     clients: JoinSet<()>,
 }
@@ -47,11 +48,16 @@ impl Load {
         per_second: u32,
         pick: fn(u64) -> (&'static str, String),
     ) -> Self {
-        let mut load =
-            Self { seen: Arc::default(), stop: CancellationToken::new(), clients: JoinSet::new() };
+        let mut load = Self {
+            attempts: Attempts::within(10),
+            served: Arc::default(),
+            stop: CancellationToken::new(),
+            clients: JoinSet::new(),
+        };
         let (period, started) = (Duration::from_secs(1) * CONNECTIONS / per_second, Instant::now());
         for connection in 0..CONNECTIONS {
-            let (seen, stop) = (load.seen.clone(), load.stop.clone());
+            let (attempts, served, stop) =
+                (load.attempts.clone(), load.served.clone(), load.stop.clone());
             let mut ticks = tokio::time::interval_at(
                 (started + period * connection / CONNECTIONS).into(),
                 period,
@@ -60,41 +66,48 @@ impl Load {
             load.clients.spawn(async move {
                 let mut client = Client::new(address);
                 for n in u64::from(connection).. {
-                    if stop.run_until_cancelled(ticks.tick()).await.is_none()
-                        || started.elapsed() > LONGEST
+                    if stop.run_until_cancelled(ticks.tick()).await.is_none() || attempts.are_over()
                     {
                         return;
                     }
                     let (method, path) = pick(n);
-                    let sent = client.try_send(request(method, &path).body(whole("")).unwrap());
-                    let failure = match tokio::time::timeout(REQUEST_TIME, sent).await {
-                        Ok(Ok(reply)) if reply.status == 200 => {
-                            *seen.lock().served.entry(reply.server().to_owned()).or_default() += 1;
-                            continue;
-                        }
-                        Ok(Ok(reply)) => format!("{} from {:?}", reply.status, reply.server()),
-                        Ok(Err(error)) => format!("{error:#}"),
-                        Err(_) => "no answer".into(),
+                    let send = async {
+                        let reply =
+                            client.try_send(request(method, &path).body(whole(""))?).await?;
+                        anyhow::ensure!(
+                            reply.status == 200,
+                            Refusal(reply.status, format!("from {:?}", reply.server()))
+                        );
+                        Ok(reply)
                     };
-                    client = Client::new(address);
-                    seen.lock()
-                        .failures
-                        .push(format!("at {:.1?}, {method} {path}: {failure}", started.elapsed()));
+                    match attempts
+                        .make(async { send.await.with_context(|| format!("{method} {path}")) })
+                        .await
+                    {
+                        Some(reply) => {
+                            *served.lock().entry(reply.server().to_owned()).or_default() += 1
+                        }
+                        None => client = Client::new(address),
+                    }
                 }
             });
         }
         load
     }
 
+    fn seen(&self) -> Seen {
+        Seen { served: self.served.lock().clone(), failures: self.attempts.failures() }
+    }
+
     /// How many answers `server` has given so far.
     pub fn served_by(&self, server: &str) -> u64 {
-        self.seen.lock().served.get(server).copied().unwrap_or(0)
+        self.served.lock().get(server).copied().unwrap_or(0)
     }
 
     /// Waits until `server` has given `more` further answers.
     pub async fn until_served(&self, server: &str, more: u64) {
         let goal = self.served_by(server) + more;
-        let seen = async || format!("{:?}", self.seen.lock());
+        let seen = async || format!("{:?}", self.seen());
         crate::wait::until(&format!("answers from {server}"), 90, seen, |_| {
             self.served_by(server) >= goal
         })
@@ -104,20 +117,14 @@ impl Load {
     pub async fn stop(mut self) -> Seen {
         self.stop.cancel();
         while self.clients.join_next().await.is_some() {}
-        self.seen.lock().clone()
+        self.seen()
     }
 
     /// Stops, and panics if any request failed.
     pub async fn stop_without_failure(self) -> Seen {
+        let attempts = self.attempts.clone();
         let seen = self.stop().await;
-        let first = &seen.failures[..seen.failures.len().min(10)];
-        assert!(
-            first.is_empty(),
-            "{} requests failed, served {:?}: {first:#?}",
-            seen.failures.len(),
-            seen.served
-        );
-        assert!(!seen.served.is_empty(), "no request was sent");
+        attempts.assert_no_failure();
         seen
     }
 }

@@ -1,4 +1,4 @@
-//! A TCP relay on loopback that can be frozen, to make one test's view of a shared service hang.
+//! A TCP relay beside a service that can be frozen, to make one test's view of that service hang.
 
 use std::net::SocketAddr;
 
@@ -14,7 +14,7 @@ pub struct Relay {
 
 impl Relay {
     pub async fn to(target: SocketAddr) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind((target.ip(), 0)).await.unwrap();
         let (address, (frozen, state)) = (listener.local_addr().unwrap(), watch::channel(false));
         let task = tokio::spawn(async move {
             while let Ok((mut near, _)) = listener.accept().await {

@@ -1,61 +1,13 @@
 //! Over-the-air updates in the cluster.
 
-use graff_tests::bundles::app::{App, Device, Protocol};
-use graff_tests::bundles::artifacts::{Artifacts, zip};
+use graff_tests::bundles::app::{Device, Protocol};
 use graff_tests::bundles::crowd::Crowd;
-use graff_tests::bundles::standing;
-use graff_tests::cluster::{NODE, kill_pod};
+use graff_tests::bundles::shop::{Shop, store};
+use graff_tests::cluster::NODE;
 use graff_tests::local::{resource, secret};
 use graff_tests::service::Service;
 
 use super::*;
-
-/// A site whose release is that of `app`.
-struct Shop {
-    site: Site,
-    app: App,
-    artifacts: Artifacts,
-}
-
-impl Shop {
-    async fn on(mut site: Site, protocol: Protocol) -> Self {
-        let app = App { namespace: site.namespace.clone(), ..App::new(protocol, "app") };
-        site.spec = merged(
-            app.spec(),
-            json!({"rollout": {"steps": [25, 100], "gate": {"minDuration": "2s", "maxFailureRate": 0.05}}}),
-        );
-        Self { site, app, artifacts: Artifacts::start(NODE).await }
-    }
-
-    async fn release(&mut self, code: &str) {
-        self.site.apply(json!({"artifact": self.artifacts.put(zip(&self.app.files(code)))})).await;
-    }
-
-    async fn until_at(&self, phase: &str, percent: u64) -> Value {
-        self.site
-            .until(&format!("{phase} at {percent}%"), |it| standing(it) == (phase, percent))
-            .await
-    }
-
-    async fn until_server(&self, condition: &str, said: &str) -> Value {
-        let reached = |it: &Value| health(it).0 == condition && health(it).2.contains(said);
-        until(
-            &format!("the server {condition}: {said}"),
-            150,
-            async || self.site.get("BundleServer", "bundles").await,
-            reached,
-        )
-        .await
-    }
-
-    async fn kill_origin(&self) {
-        kill_pod(
-            "serve origin",
-            self.site.pods("origin").await[0]["metadata"]["name"].as_str().unwrap(),
-        )
-        .await;
-    }
-}
 
 fn assert_no_failure(crowd: &Crowd) {
     let (checks, failures) = crowd.outcome();
@@ -65,10 +17,6 @@ fn assert_no_failure(crowd: &Crowd) {
         failures.len(),
         &failures[..failures.len().min(10)]
     );
-}
-
-fn store(key: &str) -> Value {
-    json!({"secretKeyRef": {"name": "stores", "key": key}})
 }
 
 on_the_cluster! {
@@ -184,7 +132,7 @@ on_the_cluster! {
         shop.release("B").await;
         shop.until_at("Progressing", 25).await;
         shop.site.kill_leader().await;
-        shop.kill_origin().await;
+        shop.site.kill("origin", 0).await;
         shop.until_at("Stable", 100).await;
         crowd.until_running("B", all as usize).await;
 
@@ -198,7 +146,7 @@ on_the_cluster! {
 
         // A new edge has only Redis and S3 to go by.
         mysql.kill();
-        shop.kill_origin().await;
+        shop.site.kill("origin", 0).await;
         shop.until_server("Reconciling", "cannot open the database").await;
         shop.site.put(resource("BundleServer", "bundles", merged(spec, json!({"replicas": 3})))).await;
         let ready = async || shop.site.get("Deployment", "bundles-edge").await["status"]["readyReplicas"].clone();

@@ -1,21 +1,15 @@
 //! CommentCluster in the cluster.
 
-use std::collections::HashSet;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use futures::future::join_all;
-use graff_tests::cluster::{NODE, kill_pod};
-use graff_tests::comments::{Person, SECRET, each, from_secret, reader, spec};
+use graff_tests::cluster::NODE;
+use graff_tests::comments::{Person, Posters, SECRET, each, from_secret, reader, spec};
 use graff_tests::local::{resource, secret};
 use graff_tests::messaging::new_database;
 use graff_tests::service::Service;
 
 use super::*;
-
-fn name(pod: &Value) -> &str {
-    pod["metadata"]["name"].as_str().unwrap()
-}
 
 /// Three replicas on PostgreSQL, RabbitMQ and Redis, which come in that order.
 async fn replicated(site: &mut Site) -> (SocketAddr, Vec<Service>) {
@@ -27,101 +21,37 @@ async fn replicated(site: &mut Site) -> (SocketAddr, Vec<Service>) {
     (site.serve(merged(spec(&entries), json!({"replicas": 3}))).await, services)
 }
 
-/// Replies to `root` until `done`, each with its own key and until it is accepted.
-async fn write_on(
-    person: Person,
-    root: &str,
-    done: &AtomicBool,
-    count: &AtomicUsize,
-) -> Vec<Value> {
-    let mut accepted = Vec::new();
-    while !done.load(Relaxed) {
-        let person = person.with("idempotency-key", accepted.len());
-        let post = async || {
-            person
-                .try_call("POST", &format!("/comments/{root}/replies"), json!({"content": "x"}))
-                .await
-                .map(|it| it.json)
-                .unwrap_or_default()
-        };
-        accepted.push(until("a post", 120, post, |it| it["id"].is_string()).await["id"].take());
-        count.fetch_add(1, Relaxed);
-        seconds(graff_tests::count(0.2, 0.04)).await;
-    }
-    accepted
-}
-
-/// Holds a stream as a browser does, until a notification's excerpt is `end`.
-async fn listen_on(person: Person) -> Vec<Value> {
-    let (mut heard, mut last_id) = (Vec::new(), Some("0".to_owned()));
-    loop {
-        if let Ok(mut stream) =
-            person.try_stream("/user/notifications/stream", last_id.clone()).await
-        {
-            while let Some(event) = stream.within(20.0).await {
-                if event["excerpt"] == "end" {
-                    return heard;
-                }
-                heard.push(event["comment_id"].clone());
-            }
-            last_id = stream.last_id;
-        }
-        seconds(0.3).await;
-    }
-}
-
 on_the_cluster! {
     async fn nothing_is_lost_or_doubled_while_pods_and_backing_services_are_killed() {
         let mut site = Site::of("CommentCluster", "comments-kills", false).await;
         let (address, mut services) = replicated(&mut site).await;
-        let (ann, pods) = (Person::at(address, "ann"), site.pods("api").await);
-        let story = ann.open().await;
-        let top = Person::at(address, "cat").comment(&story, "top").await;
-        let root = ann.reply(&top, "root").await;
-        let mut stream = Person::at(pod_address(&pods[0], 8080), "ann").notifications().await;
+        let (dan, pods) = (Person::at(address, "dan"), site.pods("api").await);
+        let root = dan.comment(&dan.open().await, "root").await;
+        let mut stream = Person::at(pod_address(&pods[0], 8080), "dan").notifications().await;
         let first = Person::at(pod_address(&pods[2], 8080), "bob").reply(&root, "across").await;
         assert_eq!(stream.within(30.0).await.unwrap()["comment_id"], first);
         let parts = each(&site.list("PodDisruptionBudget", "").await.iter().map(|it| it["metadata"].clone()).collect::<Vec<_>>(), "name");
         assert_eq!((parts, site.list("Service", "").await.len()), (json!(["app-activity", "app-api", "app-flow-log", "app-notifier"]), 4));
 
-        let (listener, done, accepted) = (tokio::spawn(listen_on(ann.clone())), AtomicBool::new(false), AtomicUsize::new(0));
-        let progress = async || {
-            let before = accepted.load(Relaxed);
-            until("more posts", 120, async || accepted.load(Relaxed), |now| *now >= before + 20).await;
-        };
-        let faults = async {
-            for _ in 0..count(1, 3) {
-                for part in ["api", "api", "notifier", "activity", "flow-log"] {
-                    progress().await;
-                    let running = async || site.pods(part).await.into_iter().filter(|it| it["status"]["containerStatuses"][0]["ready"] == true).collect();
-                    let pod = until(part, 120, running, |pods: &Value| !pods[0].is_null()).await[0].take();
-                    kill_pod("serve comments", name(&pod)).await;
-                    site.kubectl(&["delete", "pod", name(&pod), "--wait=false"]).await;
-                }
-                for service in services.iter_mut().rev() {
-                    progress().await;
-                    service.kill();
-                    seconds(3.0).await;
-                    service.resume().await;
-                }
+        let posters = Posters::start(address, count(0.2, 0.04)).await;
+        let progress = async || posters.attempts.until_succeeded("more posts", 40).await;
+        for _ in 0..count(1, 3) {
+            for part in ["api", "api", "notifier", "activity", "flow-log"] {
+                progress().await;
+                site.kill(part, 0).await;
             }
-            progress().await;
-            done.store(true, Relaxed);
-        };
-        let writers = join_all((0..4).map(|number| write_on(Person::at(address, &format!("writer{number}")), &root, &done, &accepted)));
-        let (written, ()) = tokio::join!(writers, faults);
+            for service in services.iter_mut().rev() {
+                progress().await;
+                service.kill();
+                seconds(3.0).await;
+                service.resume().await;
+            }
+        }
+        progress().await;
         site.until_health("Ready", "Serving").await;
-        let (written, ann) = ([written.concat(), vec![json!(first)]].concat(), Person::at(address, "ann"));
-        let is_each_once = |seen: &[Value]| seen.len() == written.len() && HashSet::<_>::from_iter(seen) == HashSet::from_iter(&written);
-        let replies = ann.all(&format!("/comments/{root}/replies")).await;
-        assert!(is_each_once(each(&replies, "id").as_array().unwrap()), "{} of {}", replies.len(), written.len());
-        assert!(is_each_once(each(&ann.notified(written.len()).await, "comment_id").as_array().unwrap()));
-        let moved = async || ann.get(&format!("/comments/{top}")).await["last_update_date"].take();
-        until("the activity", 90, moved, |date| *date == replies[replies.len() - 1]["creation_date"]).await;
-        let end = Person::at(address, "bob").reply(&root, "end").await;
-        assert!(is_each_once(&tokio::time::timeout(std::time::Duration::from_secs(90), listener).await.unwrap().unwrap()));
+        let (written, end) = posters.stop_without_loss().await;
         until("the flow log", 60, async || site.graff(&["flows", "list", "app", &end]).await.unwrap(), |it| it.contains("post a comment")).await;
-        eprintln!("{} comments were accepted under kills", written.len());
+        eprintln!("{written} comments were accepted under kills");
     }
 
     async fn an_upgrade_passes_as_one_canary_whose_reads_must_match_first() {

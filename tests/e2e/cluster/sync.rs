@@ -6,21 +6,12 @@ use graff_tests::sync::{Pair, notes, spec, standing};
 
 use super::*;
 
-fn notes_pod(version: &str, url: &str) -> Value {
-    let mut pod = template(version, "");
-    pod["spec"]["containers"][0]["args"] = json!(["notes", "0.0.0.0:8080", url]);
-    pod
-}
-
 on_the_cluster! {
     async fn from_an_empty_target_through_the_cut_over_with_an_operator_kill_no_write_is_lost() {
         let mut site = Site::alone("sync").await;
         let (mongo, mysql) = tokio::join!(Service::start("mongodb", NODE, &[]), Service::start("mysql", NODE, &[]));
         let pair = Pair::on(mongo.address, mysql.address).await;
-        pair.insert("notes", notes::seed()).await;
-        site.kubectl(&["patch", "deployment", "legacy", "-p", &json!({"spec": {"template": notes_pod("legacy", &pair.source_url)}}).to_string()]).await;
-        site.kubectl(&["rollout", "status", "deployment", "legacy", "--timeout=120s"]).await;
-        let candidate = json!({"workload": {"replicas": 1, "template": notes_pod("v1", &pair.target_url)}});
+        let candidate = notes::deploy(&site, &pair).await;
         let sync = merged(spec(), json!({"maxHold": "25s"}));
         site.apply(merged(release_spec("Auto"), json!({"candidate": candidate, "sync": sync}))).await;
         assert!(site.until_health("Stalled", "SecretNotFound").await.contains("spec.sync.source"));

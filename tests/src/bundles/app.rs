@@ -1,6 +1,6 @@
 //! One app and its devices, alike in all three protocols.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use http::request::Builder;
 use serde_json::{Value, json};
 
@@ -65,8 +65,7 @@ async fn send(
     let reply = client
         .try_send(request.header("x-forwarded-for", &device.address).body(whole(body))?)
         .await?;
-    ensure!(matches!(reply.status, 200 | 204), "{}: {}", reply.status, reply.text());
-    Ok(reply)
+    Ok(reply.ok()?)
 }
 
 impl App {

@@ -1,40 +1,51 @@
 //! Devices that check for updates without pause, take them, and say how they fared.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
 use super::app::{App, Device};
+use crate::attempts::Attempts;
 use crate::client::Client;
 
 const CONNECTIONS: u32 = 4;
-const LONGEST: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
-struct Shared {
+struct Known {
     /// The code that each device runs.
     running: HashMap<u32, String>,
     /// By content.
     codes: HashMap<String, String>,
-    checks: u64,
-    failures: Vec<String>,
+    /// The devices that each code has been offered to.
+    offers: BTreeMap<String, BTreeSet<u32>>,
+}
+
+#[derive(Clone)]
+struct Shared {
+    known: Arc<Mutex<Known>>,
+    checks: Attempts,
+    downloads: Attempts,
 }
 
 /// A release whose code says `crash` fails on every second device. It stops when dropped.
 pub struct Crowd {
-    shared: Arc<Mutex<Shared>>,
+    shared: Shared,
     _clients: JoinSet<()>,
 }
 
 impl Crowd {
     pub fn start(app: &App, address: SocketAddr, devices: u32, per_second: u32) -> Self {
-        let (shared, mut clients, started) =
-            (Arc::<Mutex<Shared>>::default(), JoinSet::new(), Instant::now());
+        let shared = Shared {
+            known: Arc::default(),
+            checks: Attempts::within(10),
+            downloads: Attempts::within(10),
+        };
+        let mut clients = JoinSet::new();
         for connection in 0..CONNECTIONS {
             let (app, shared) = (app.clone(), shared.clone());
             clients.spawn(async move {
@@ -47,19 +58,10 @@ impl Crowd {
                     tokio::time::interval(Duration::from_secs(1) * CONNECTIONS / per_second),
                 );
                 ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-                for place in (0..ours.len()).cycle().take_while(|_| started.elapsed() < LONGEST) {
+                for place in (0..ours.len()).cycle().take_while(|_| !shared.checks.are_over()) {
                     ticks.tick().await;
                     let (number, device) = &mut ours[place];
-                    let visit = tokio::time::timeout(
-                        Duration::from_secs(10),
-                        visit(&app, &mut client, *number, device, &shared),
-                    )
-                    .await;
-                    if let Err(error) = visit.unwrap_or_else(|late| Err(late.into())) {
-                        shared
-                            .lock()
-                            .failures
-                            .push(format!("at {:.1?}: {error:#}", started.elapsed()));
+                    if visit(&app, &mut client, *number, device, &shared).await.is_none() {
                         client = Client::new(address);
                     }
                 }
@@ -72,6 +74,7 @@ impl Crowd {
     pub fn codes(&self) -> BTreeMap<String, usize> {
         let mut codes = BTreeMap::new();
         self.shared
+            .known
             .lock()
             .running
             .values()
@@ -89,34 +92,54 @@ impl Crowd {
         .await;
     }
 
-    /// How many checks were answered, and what failed.
+    /// The devices that each code has been offered to since the last call.
+    pub fn take_offers(&self) -> BTreeMap<String, BTreeSet<u32>> {
+        std::mem::take(&mut self.shared.known.lock().offers)
+    }
+
+    /// With the reports.
+    pub fn checks(&self) -> &Attempts {
+        &self.shared.checks
+    }
+
+    pub fn downloads(&self) -> &Attempts {
+        &self.shared.downloads
+    }
+
+    /// How many checks and reports were answered, and what failed.
     pub fn outcome(&self) -> (u64, Vec<String>) {
-        let shared = self.shared.lock();
-        (shared.checks, shared.failures.clone())
+        (
+            self.checks().successes(),
+            [self.checks().failures(), self.downloads().failures()].concat(),
+        )
     }
 }
 
+/// None if a request fails.
 async fn visit(
     app: &App,
     client: &mut Client,
     number: u32,
     device: &mut Device,
-    shared: &Mutex<Shared>,
-) -> anyhow::Result<()> {
-    let offer = app.check(client, device).await?;
-    shared.lock().checks += 1;
-    let Some(offer) = offer.filter(|offer| !offer.name.is_empty()) else { return Ok(()) };
-    let known = shared.lock().codes.get(&offer.content).cloned();
+    shared: &Shared,
+) -> Option<()> {
+    let offer = shared.checks.make(app.check(client, device)).await?;
+    let Some(offer) = offer.filter(|offer| !offer.name.is_empty()) else { return Some(()) };
+    let known = shared.known.lock().codes.get(&offer.content).cloned();
     let code = match known {
         Some(code) => code,
-        None => app.code(client, &offer).await?,
+        None => shared.downloads.make(app.code(client, &offer)).await?,
     };
-    shared.lock().codes.insert(offer.content.clone(), code.clone());
+    {
+        let mut known = shared.known.lock();
+        known.codes.insert(offer.content.clone(), code.clone());
+        known.offers.entry(code.clone()).or_default().insert(number);
+    }
     let started = !code.contains("crash") || number.is_multiple_of(2);
-    app.report(client, device, &offer, started).await?;
+    shared.checks.make(app.report(client, device, &offer, started)).await?;
     if started {
         device.holds = Some(offer);
-        shared.lock().running.insert(number, code);
+        shared.known.lock().running.insert(number, code);
     }
-    Ok(())
+    Some(())
 }

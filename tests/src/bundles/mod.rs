@@ -4,6 +4,7 @@ pub mod app;
 pub mod artifacts;
 pub mod crowd;
 pub mod server;
+pub mod shop;
 
 use serde_json::Value;
 

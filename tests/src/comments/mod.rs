@@ -2,6 +2,7 @@
 
 pub mod exports;
 mod person;
+mod posters;
 pub mod receiver;
 
 use std::net::SocketAddr;
@@ -9,6 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 pub use person::{Answer, Person, Stream, token};
+pub use posters::Posters;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 

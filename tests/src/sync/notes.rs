@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
@@ -11,12 +10,15 @@ use axum::routing::get;
 use http::StatusCode;
 use mongodb::bson::{Document, doc};
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use sqlx::Row;
 use sqlx::mysql::MySqlPool;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::attempts::Attempts;
 use crate::client::{Client, request, whole};
+use crate::cluster::{Site, template};
 
 #[derive(Clone)]
 enum Store {
@@ -109,17 +111,33 @@ pub fn seed() -> impl Iterator<Item = Document> {
     (0..50).map(|n| doc! {"_id": n.to_string(), "text": format!("note {n}")})
 }
 
+/// Seeds `pair`'s source and makes `site`'s legacy serve it. Gives the `spec.candidate` that serves the target.
+pub async fn deploy(site: &Site, pair: &super::Pair) -> Value {
+    let pod = |version, url: &str| {
+        let mut pod = template(version, "");
+        pod["spec"]["containers"][0]["args"] = json!(["notes", "0.0.0.0:8080", url]);
+        pod
+    };
+    pair.insert("notes", seed()).await;
+    let patch = json!({"spec": {"template": pod("legacy", &pair.source_url)}});
+    site.kubectl(&["patch", "deployment", "legacy", "-p", &patch.to_string()]).await;
+    site.kubectl(&["rollout", "status", "deployment", "legacy", "--timeout=120s"]).await;
+    json!({"workload": {"replicas": 1, "template": pod("v1", &pair.target_url)}})
+}
+
 #[derive(Default)]
-pub struct Record {
+struct Record {
     /// The last text of each note that was acknowledged.
-    pub written: BTreeMap<String, String>,
-    pub writes_by: BTreeMap<String, u64>,
-    pub failures: Vec<String>,
+    written: BTreeMap<String, String>,
+    /// Writes that failed, and may have happened all the same. Each was the last to its note.
+    doubtful: BTreeMap<String, String>,
+    writes_by: BTreeMap<String, u64>,
 }
 
 /// Clients that write a note and read it back at once, on another connection and without cookies.
 pub struct Writers {
-    pub record: Arc<Mutex<Record>>,
+    pub attempts: Attempts,
+    record: Arc<Mutex<Record>>,
     stop: CancellationToken,
     clients: JoinSet<()>,
 }
@@ -127,39 +145,46 @@ pub struct Writers {
 impl Writers {
     /// Each write goes to one of `addresses`, and its read to the next.
     pub fn start(addresses: &[SocketAddr]) -> Self {
-        let (mut writers, started) = (
-            Self {
-                record: Arc::default(),
-                stop: CancellationToken::new(),
-                clients: JoinSet::new(),
-            },
-            Instant::now(),
-        );
+        Self::paced(addresses, 0.02)
+    }
+
+    /// Each client rests `pause` seconds between its writes.
+    pub fn paced(addresses: &[SocketAddr], pause: f64) -> Self {
+        // A cut-over may hold a write for 30 seconds.
+        let attempts = Attempts::within(45);
+        let mut writers = Self {
+            attempts,
+            record: Arc::default(),
+            stop: CancellationToken::new(),
+            clients: JoinSet::new(),
+        };
         for writer in 0..4 {
-            let (record, stop) = (writers.record.clone(), writers.stop.clone());
-            let [mut here, mut there] =
-                [writer, writer + 1].map(|n| Client::new(addresses[n % addresses.len()]));
+            let (attempts, record, stop) =
+                (writers.attempts.clone(), writers.record.clone(), writers.stop.clone());
+            let ours = [writer, writer + 1].map(|n| addresses[n % addresses.len()]);
             writers.clients.spawn(async move {
-                for n in (0..).take_while(|_| {
-                    !stop.is_cancelled() && started.elapsed() < Duration::from_secs(900)
-                }) {
+                let [mut here, mut there] = ours.map(Client::new);
+                for n in (0..).take_while(|_| !stop.is_cancelled() && !attempts.are_over()) {
                     let (id, text) = (format!("w{writer}-{}", n / 2), format!("text {n}"));
+                    if record.lock().doubtful.contains_key(&id) {
+                        continue;
+                    }
                     let to = |method, body: &str| {
                         request(method, &format!("/notes/{id}"))
                             .header("authorization", format!("Bearer {writer}"))
                             .body(whole(body.to_owned()))
                     };
                     let round = async {
-                        let written = here.try_send(to("PUT", &text)?).await?;
-                        anyhow::ensure!(
-                            written.status == 200,
-                            "a write got {}: {}",
-                            written.status,
-                            written.text()
-                        );
-                        record.lock().written.insert(id.clone(), text.clone());
-                        *record.lock().writes_by.entry(written.server().into()).or_default() += 1;
+                        record.lock().doubtful.insert(id.clone(), text.clone());
+                        let written = here.try_send(to("PUT", &text)?).await?.ok()?;
+                        {
+                            let mut record = record.lock();
+                            record.doubtful.remove(&id);
+                            record.written.insert(id.clone(), text.clone());
+                            *record.writes_by.entry(written.server().into()).or_default() += 1;
+                        }
                         let read = there.try_send(to("GET", "")?).await?;
+                        let read = if read.status == 404 { read } else { read.ok()? };
                         anyhow::ensure!(
                             read.text() == text,
                             "{} gave {:?} after {} took {text:?}",
@@ -169,13 +194,10 @@ impl Writers {
                         );
                         Ok(())
                     };
-                    if let Err(error) = round.await {
-                        record
-                            .lock()
-                            .failures
-                            .push(format!("at {:.1?}: {error:#}", started.elapsed()));
+                    if attempts.make(round).await.is_none() {
+                        [here, there] = ours.map(Client::new);
                     }
-                    crate::wait::seconds(0.02).await;
+                    crate::wait::seconds(pause).await;
                 }
             });
         }
@@ -188,23 +210,22 @@ impl Writers {
         crate::wait::until(&format!("writes by {server}"), 90, count, |count| *count >= goal).await;
     }
 
-    /// Stops, and panics if any request failed or `pair`'s target lacks a write that was acknowledged.
+    /// Stops, and panics if a failure is on record, or `pair`'s target has other notes than were acknowledged.
     pub async fn stop_without_loss(mut self, pair: &super::Pair) {
         self.stop.cancel();
         while self.clients.join_next().await.is_some() {}
-        let stored = pair
-            .sql("SELECT mongoid, text FROM notes WHERE mongoid LIKE 'w%' ORDER BY mongoid")
-            .await;
-        let record = self.record.lock();
-        assert_eq!(record.failures[..record.failures.len().min(10)], [""; 0]);
-        assert_eq!(
-            stored,
-            record
-                .written
-                .iter()
-                .map(|(id, text)| format!("{id}|{text}"))
-                .collect::<Vec<_>>()
-                .join("\n")
-        );
+        self.attempts.assert_no_failure();
+        let stored = pair.sql("SELECT mongoid, text FROM notes WHERE mongoid LIKE 'w%'").await;
+        let stored: BTreeMap<_, _> =
+            stored.lines().map(|row| row.split_once('|').expect(row)).collect();
+        let Record { written, doubtful, .. } = &*self.record.lock();
+        for id in written.keys().map(String::as_str).chain(stored.keys().copied()) {
+            let [written, doubtful] = [written, doubtful].map(|it| it.get(id).map(String::as_str));
+            let stored = stored.get(id).copied();
+            assert!(
+                stored == written || (stored.is_some() && stored == doubtful),
+                "{id} is {stored:?}, not {written:?}"
+            );
+        }
     }
 }
