@@ -178,6 +178,11 @@ impl Site {
                 Obstacle::RestoreFailed,
             ));
         }
+        if let Some(cause) = self.login.provider().and_then(|it| it.lack()) {
+            return Err(Obstacle::Deploying(format!(
+                "spec.auth.oidc: it has no keys yet: {cause}"
+            )));
+        }
         let Some(stable) = &self.stable else { return Ok(()) };
         self.unreached().map_or(Ok(()), |cause| Err(Obstacle::Degraded(cause)))?;
         self.match_reads(stable).await

@@ -214,6 +214,12 @@ impl Site {
         self.rules.load().settings.clone()
     }
 
+    async fn follow_provider(self: Arc<Self>) {
+        if let Some(provider) = self.login.provider().filter(|_| self.role.has(Role::Api)) {
+            provider.follow(&self.store).await;
+        }
+    }
+
     async fn run(
         self: Arc<Self>,
         backbone: Backbone<Store>,
@@ -223,15 +229,8 @@ impl Site {
         let (mut tasks, mut running, site) = (JoinSet::new(), None, || self.clone());
         let work = async {
             tasks.spawn(site().follow_peers());
-            if self.role.has(Role::Api) {
-                let site = site();
-                tasks.spawn(async move {
-                    futures::future::OptionFuture::from(site.login.provider().map(Provider::follow))
-                        .await
-                        .unwrap_or(())
-                });
-            }
             self.open_store().await;
+            tasks.spawn(site().follow_provider());
             tasks.spawn(site().take_posts(queue));
             tasks.spawn(site().watch());
             if !self.store.is_embedded() {

@@ -95,7 +95,7 @@ async fn login_logout_key_rotation_and_an_outage_of_keycloak() {
     let spec = json!({"auth": {"signedTokens": null, "oidc": oidc}, "allowedOrigins": [format!("http://localhost:{port}")]});
     let mut site = Site::spawn(
         json!({"client-id": "comments", "client-secret": "wrong"}),
-        spec,
+        spec.clone(),
         std::process::Command::new(graff_tests::binary("graff")),
     )
     .await;
@@ -189,4 +189,19 @@ async fn login_logout_key_rotation_and_an_outage_of_keycloak() {
         [delete(&rotated, 2).await, rotated.send("DELETE", "/user").await.status],
         [204, 503]
     );
+
+    // A pod that starts now has the last keys from the store. Without any it would refuse every token.
+    site.crash_and_restart().await;
+    let [rotated, withdrawn] = [rotated, ann].map(|it| site.reader().signed(it.token.unwrap()));
+    rotated.comment(&story, "after a restart").await;
+    withdrawn.send("GET", "/user").await.expect(503);
+    let command = std::process::Command::new(graff_tests::binary("graff"));
+    let keyless = Site::spawn(site.entries.clone(), spec, command).await;
+    keyless
+        .until("the lack of keys", |it| {
+            let (_, reason, message) = graff_tests::local::health(it);
+            reason == "Deploying"
+                && message.contains("spec.auth.oidc: it has no keys yet: discovery")
+        })
+        .await;
 }

@@ -37,8 +37,8 @@ fn asset(body: String, media_type: &'static str) -> MethodRouter<Arc<Site>> {
 /// What a page needs to log a reader in. Null without OpenID Connect or a `clientId`.
 async fn login(site: State) -> axum::Json<Value> {
     let login = site.login.provider().and_then(|provider| {
-        let known = provider.known.load_full()?;
-        let (authorize, token) = (&known.discovery.authorization_endpoint, &known.discovery.token_endpoint);
+        let discovery = &provider.known.load_full()?.published.discovery;
+        let (authorize, token) = (&discovery.authorization_endpoint, &discovery.token_endpoint);
         let (client, origins) = (provider.config.client_id.as_ref()?, &site.settings().allowed_origins);
         Some(json!({"client": client, "audience": provider.config.audience, "authorize": authorize, "token": token, "origins": origins}))
     });

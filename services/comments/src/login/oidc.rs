@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use graff_runtime::breaker::{Breaker, Permit};
+use graff_runtime::fingerprint::fingerprint;
 use graff_runtime::{causes, clock};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Caller, Standing, caller, refusal, validation};
 use crate::config::Oidc;
 use crate::problem::{Outcome, Problem};
+use crate::store::{Error, Store};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A key that the provider has withdrawn is trusted for no longer than this.
@@ -22,7 +24,7 @@ const REFRESH: Duration = Duration::from_secs(20);
 /// Tokens that name unknown keys make the provider be asked no more often than this.
 const REST: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct Discovery {
     issuer: String,
     jwks_uri: String,
@@ -31,9 +33,32 @@ pub struct Discovery {
     pub token_endpoint: Option<String>,
 }
 
-pub struct Known {
+/// The provider's two public documents. They are stored, so this only gains fields.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Published {
     pub discovery: Discovery,
+    set: Value,
+}
+
+pub struct Known {
+    pub published: Published,
     keys: Vec<(Option<String>, DecodingKey)>,
+}
+
+impl Known {
+    fn of(published: Published) -> Arc<Self> {
+        let key = |jwk: &Value| {
+            let jwk = Jwk::deserialize(jwk)
+                .ok()
+                .filter(|it| it.common.public_key_use != Some(PublicKeyUse::Encryption))?;
+            let key = DecodingKey::from_jwk(&jwk)
+                .ok()
+                .filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+            Some((jwk.common.key_id, key))
+        };
+        let keys = published.set["keys"].as_array().into_iter().flatten().filter_map(key).collect();
+        Arc::new(Self { published, keys })
+    }
 }
 
 pub struct Provider {
@@ -76,11 +101,35 @@ impl Provider {
         self.trouble.lock().clone()
     }
 
-    pub async fn follow(&self) {
+    /// Why it can't check any token yet.
+    pub fn lack(&self) -> Option<String> {
+        self.known.load().is_none().then(|| self.trouble().unwrap_or_default())
+    }
+
+    pub async fn follow(&self, store: &Store) {
+        let mut stored = None;
         loop {
             self.refresh(Instant::now()).await;
+            let _next_round_tries_again = self.keep(store, &mut stored).await;
             tokio::time::sleep(if self.trouble().is_some() { REST } else { REFRESH }).await;
         }
+    }
+
+    /// Stores new keys, or takes the stored ones if the provider has given none: a pod may start while that is down.
+    async fn keep(&self, store: &Store, stored: &mut Option<Arc<Known>>) -> Result<(), Error> {
+        let memo = format!("keys {}", fingerprint(&self.config.issuer));
+        match self.known.load_full() {
+            None => {
+                *stored = store.recall::<Option<Published>>(&memo).await?.map(Known::of);
+                self.known.store(stored.clone());
+            }
+            Some(known) if stored.as_ref().is_none_or(|it| it.published != known.published) => {
+                store.remember(&memo, &known.published).await?;
+                *stored = Some(known);
+            }
+            Some(_) => {}
+        }
+        Ok(())
     }
 
     /// Returns once the provider has been asked after `since`.
@@ -113,17 +162,7 @@ impl Provider {
             ));
         }
         let set: Value = json("its keys", self.http.get(&discovery.jwks_uri)).await?;
-        let key = |jwk: &Value| {
-            let jwk = Jwk::deserialize(jwk)
-                .ok()
-                .filter(|it| it.common.public_key_use != Some(PublicKeyUse::Encryption))?;
-            let key = DecodingKey::from_jwk(&jwk)
-                .ok()
-                .filter(|key| key.family() != AlgorithmFamily::Hmac)?;
-            Some((jwk.common.key_id, key))
-        };
-        let keys = set["keys"].as_array().into_iter().flatten().filter_map(key).collect();
-        self.known.store(Some(Arc::new(Known { discovery, keys })));
+        self.known.store(Some(Known::of(Published { discovery, set })));
         // Shows wrong credentials before a moderator needs them.
         self.is_active("none").await.map(drop)
     }
@@ -157,7 +196,7 @@ impl Provider {
         if key.family() != header.alg.family() {
             return Err(refusal(jsonwebtoken::errors::ErrorKind::InvalidAlgorithm.into()));
         }
-        validation.set_issuer(&[&known.discovery.issuer]);
+        validation.set_issuer(&[&known.published.discovery.issuer]);
         validation.set_audience(&[&self.config.audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         let claims = jsonwebtoken::decode(token, key, &validation).map_err(refusal)?.claims;
@@ -171,7 +210,7 @@ impl Provider {
             .known
             .load()
             .as_ref()
-            .and_then(|known| known.discovery.introspection_endpoint.clone());
+            .and_then(|known| known.published.discovery.introspection_endpoint.clone());
         let encoded =
             |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         let request = self
