@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::number::{self, Decimal};
 use super::tape::{Kind, Tape};
 use super::{JsonRules, Mark};
-use crate::compare::{Difference, Differences};
+use crate::compare::{Difference, Differences, MAX_PATH};
 use crate::privacy;
 
 /// How many look-alike elements of an unordered array are tried for a partner. Elements look alike
@@ -204,6 +204,12 @@ fn order(left: &Tape<'_>, l: Member, right: &Tape<'_>, r: Member) -> Ordering {
 
 /// Extends a JSONPath so that it can be pasted as a rule and holds none of the user's data.
 fn push_step(path: &mut String, tape: &Tape<'_>, node: usize) {
+    // This runs for every value that differs, so its cost must not grow with the keys above it.
+    if path.len() >= MAX_PATH {
+        return;
+    } else if tape.written_key(node).len() > MAX_PATH {
+        return path.push_str(".*");
+    }
     let Some(key) = tape.key(node) else { return path.push_str("[*]") };
     let key = String::from_utf8_lossy(&key);
     if !privacy::is_field_name(&key) {

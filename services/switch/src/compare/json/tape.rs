@@ -78,6 +78,11 @@ impl<'a> Tape<'a> {
         unquote(quoted, quoted.contains(&b'\\'))
     }
 
+    /// With its quotes and escapes.
+    pub fn written_key(&self, node: usize) -> &'a [u8] {
+        self.bytes(self.nodes[node].key)
+    }
+
     /// The key under which an object holds this value.
     #[inline]
     pub fn key(&self, node: usize) -> Option<Cow<'a, [u8]>> {

@@ -38,6 +38,12 @@ fn keys_that_are_data_are_masked_and_odd_keys_quoted() {
 }
 
 #[test]
+fn a_key_too_long_for_a_path_is_masked() {
+    let [left, right] = [1, 2].map(|n| json!({"k".repeat(100_000): vec![n; 10_000]}).to_string());
+    assert_eq!(differing(json!({}), &left, &right), ["$.*[*]"]);
+}
+
+#[test]
 fn ignored_fields_may_differ_or_be_missing() {
     let rules = json!({"ignore": ["$.id", "$..at", "$.rows[?@.ad == true]"]});
     let left = r#"{"id":1,"x":{"at":1,"id":1},"rows":[{"ad":true},{"n":1}]}"#;
