@@ -15,7 +15,7 @@ pub mod import;
 mod limits;
 mod listeners;
 pub mod login;
-mod markdown;
+pub mod markdown;
 mod messages;
 mod metrics;
 mod moderation;

@@ -1,13 +1,13 @@
 //! Puts one chunk of an import into a live site, and takes it out again. What the site has already stays as it is.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::BufReader;
+use std::io::Read;
 
 use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Line;
+use super::{Line, MAX_CHUNK};
 use crate::change::Change;
 use crate::login::is_user_id;
 use crate::problem::{Outcome, Problem};
@@ -55,8 +55,11 @@ struct Records {
 impl Records {
     fn unpack(chunk: &[u8]) -> Outcome<Self> {
         let mut all = Self::default();
-        let text = std::io::read_to_string(BufReader::new(GzDecoder::new(chunk)))
+        let text = std::io::read_to_string(GzDecoder::new(chunk).take(MAX_CHUNK as u64 + 1))
             .map_err(|error| Problem::invalid("chunk", error))?;
+        if text.len() > MAX_CHUNK {
+            return Err(Problem::invalid("chunk", format!("it may have {} MiB", MAX_CHUNK >> 20)));
+        }
         for line in text.lines() {
             match serde_json::from_str(line).map_err(|error| Problem::invalid("chunk", error))? {
                 Line::User(it) | Line::Guest(it) if !is_user_id(&it.id) => {

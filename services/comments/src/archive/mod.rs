@@ -23,6 +23,8 @@ pub const FORMAT: u32 = 1;
 const MAX_LINE: u64 = 4 << 20;
 /// A chunk ends at so many lines, or bytes.
 const CHUNK: (usize, usize) = (2048, 2 << 20);
+/// One grows past that only with a comment's reports.
+const MAX_CHUNK: usize = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,6 +83,12 @@ impl<F: FnMut(Vec<u8>) -> io::Result<()>> Chunks<F> {
         }
         lines.for_each(|line| line.write(&mut self.text));
         self.lines += 1;
+        if self.text.len() > MAX_CHUNK {
+            return Err(io::Error::other(format!(
+                "a comment's reports have over {} MiB",
+                MAX_CHUNK >> 20
+            )));
+        }
         Ok(())
     }
 
@@ -98,18 +106,25 @@ pub fn read(
     mut input: impl BufRead,
     mut take: impl FnMut(Line) -> io::Result<()>,
 ) -> Result<(), Unreadable> {
-    let (mut text, mut records, mut has_begun, mut has_ended) = (String::new(), 0, false, false);
+    let (mut text, mut records, mut has_begun, mut has_ended) = (Vec::new(), 0, false, false);
     for number in 1.. {
         let wrong =
             |cause: &dyn ToString| Unreadable::At { line: number, cause: cause.to_string() };
         text.clear();
-        match input.by_ref().take(MAX_LINE).read_line(&mut text).map_err(|error| wrong(&error))? {
+        let mut line = input.by_ref().take(MAX_LINE + 1);
+        match line.read_until(b'\n', &mut text).map_err(|error| wrong(&error))? {
             0 if has_ended => break,
             0 => return Err(wrong(&"the archive is cut short: its last line is missing")),
-            _ if text.trim().is_empty() => continue,
+            size if has_begun && size as u64 > MAX_LINE => {
+                return Err(wrong(&format!("a record has over {} MiB", MAX_LINE >> 20)));
+            }
             _ => {}
         }
-        match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        let record = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).trim_ascii();
+        if record.is_empty() {
+            continue;
+        }
+        match serde_json::from_slice(record) {
             Ok(Line::GraffComments { format: ..=FORMAT }) if !has_begun => has_begun = true,
             Ok(Line::GraffComments { format }) if !has_begun => {
                 return Err(wrong(&format!(

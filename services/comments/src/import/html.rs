@@ -11,6 +11,12 @@ struct Markdown {
 
 /// Elements that are nested deeper keep only their text.
 const MAX_DEPTH: usize = 16;
+/// A longer quote or item does too. Each level marks every line, and the comment must fit in a line of an archive.
+const MAX_MARKED: usize = 512 << 10;
+
+fn is_block(name: &[u8]) -> bool {
+    matches!(name, b"p" | b"div" | b"ul" | b"ol" | b"blockquote" | b"pre" | [b'h', b'1'..=b'6'])
+}
 
 /// WordPress escapes names and titles.
 pub fn unescape(text: &str) -> String {
@@ -46,9 +52,8 @@ impl Markdown {
     }
 
     fn end_line(&mut self, count: usize) {
-        self.out.truncate(
-            self.out.trim_end_matches(' ').len().max(self.open.last().map_or(0, |it| it.1)),
-        );
+        let start = self.open.last().map_or(0, |it| it.1);
+        self.out.truncate(start + self.out[start..].trim_end_matches(' ').len());
         let has = self.out.bytes().rev().take(count).take_while(|byte| *byte == b'\n').count();
         self.out.push_str(&"\n\n"[..if self.out.is_empty() { 0 } else { count - has }]);
     }
@@ -64,13 +69,14 @@ impl Markdown {
             } else if starts_line && word.trim_matches([' ', '\t']).is_empty() {
                 continue;
             }
+            let is_lone_star = word.trim() == "*";
             let around =
                 |at: usize| [word[..at].chars().next_back(), word[at + 1..].chars().next()];
             for (at, character) in word.char_indices() {
                 let is_mark = match character {
                     '\\' | '`' | '[' | '~' => true,
                     ']' => self.is_within(&[b"a"]),
-                    '*' => starts_line || word.trim() != "*",
+                    '*' => starts_line || !is_lone_star,
                     '_' => !around(at).iter().all(|it| it.is_some_and(char::is_alphanumeric)),
                     '<' => around(at)[1].is_none_or(|next| !next.is_whitespace()),
                     '&' => word[at..].chars().take(40).any(|it| it == ';'),
@@ -91,9 +97,7 @@ impl Markdown {
     fn start(&mut self, name: &[u8], address: String) {
         match name {
             b"br" => self.out.push('\n'),
-            b"p" | b"div" | b"ul" | b"ol" | b"blockquote" | b"pre" | [b'h', b'1'..=b'6' | b'r'] => {
-                self.end_line(2)
-            }
+            _ if is_block(name) || name == b"hr" => self.end_line(2),
             b"li" | b"tr" => self.end_line(1),
             b"img" if self.is_within(&[b"a"]) => self.out.push_str("image"),
             b"img" if !address.is_empty() => self.out.push_str(&format!("[image](<{address}>)")),
@@ -128,10 +132,7 @@ impl Markdown {
                 break;
             }
         }
-        if matches!(
-            name,
-            b"p" | b"div" | b"ul" | b"ol" | b"blockquote" | b"pre" | [b'h', b'1'..=b'6']
-        ) {
+        if is_block(name) {
             self.end_line(2);
         }
     }
@@ -154,6 +155,7 @@ impl Markdown {
             b"code" => {
                 format!("{0}{1}{text}{1}{0}", ticks(1), if text.contains('`') { " " } else { "" })
             }
+            _ if text.len() > MAX_MARKED => text.into(),
             b"blockquote" => format!("> {}", text.replace('\n', "\n> ")),
             b"li" => format!("- {}", text.replace('\n', "\n  ")),
             _ if text.contains("\n\n") => text.into(),
@@ -253,6 +255,13 @@ mod tests {
             "Hello, World! It's 2 * 3 (a_b) - R&D."
         );
         assert_eq!(unescape("<b>Q&amp;A"), "<b>Q&A");
+    }
+
+    #[test]
+    fn quotes_within_quotes_do_not_multiply_a_long_text() {
+        let text = markdown(&("<blockquote>".repeat(MAX_DEPTH) + &"a\n".repeat(130_000)));
+        assert_eq!(text.matches('a').count(), 130_000);
+        assert!(text.len() < 1 << 20, "{}", text.len());
     }
 
     proptest! {

@@ -2,7 +2,7 @@
 
 mod authors;
 mod disqus;
-mod html;
+pub mod html;
 mod stage;
 mod wordpress;
 mod xml;

@@ -14,6 +14,12 @@ use crate::time::Time;
 /// Of one piece of text, or one record. A post's own body is among them, and may hold pictures.
 const MAX_PIECE: usize = 32 << 20;
 const MAX_DEPTH: usize = 32;
+/// Further ones of an element are passed over.
+const MAX_ATTRIBUTES: usize = 64;
+
+fn too_large() -> io::Error {
+    io::Error::other(format!("a record has over {} MiB", MAX_PIECE >> 20))
+}
 
 /// Counts lines, bounds a piece, and mends what is no UTF-8, so that one odd record stops no other.
 struct Source<R> {
@@ -32,7 +38,7 @@ fn lines(text: &[u8]) -> u64 {
 impl<R: BufRead> BufRead for Source<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.piece > MAX_PIECE {
-            return Err(io::Error::other(format!("a record has over {} MiB", MAX_PIECE >> 20)));
+            return Err(too_large());
         } else if self.read == self.text.len() {
             (self.lines, self.read) = (self.lines + lines(&self.text), 0);
             self.text.clear();
@@ -66,11 +72,20 @@ impl<R: BufRead> Read for Source<R> {
 
 /// An element's text, and the values of its attributes, by their paths: `author/name`, `thread@dsq:id`, `@dsq:id`.
 #[derive(Default)]
-pub struct Fields(Vec<(String, String)>);
+pub struct Fields {
+    all: Vec<(String, String)>,
+    /// In memory. A path repeats the names above it, so this can be far more than was read.
+    size: usize,
+}
 
 impl Fields {
+    fn push(&mut self, path: String, text: String) {
+        self.size += size_of::<(String, String)>() + path.len() + text.len();
+        self.all.push((path, text));
+    }
+
     pub fn get(&self, path: &str) -> &str {
-        self.0.iter().find(|(name, _)| name == path).map_or("", |(_, text)| text.trim())
+        self.all.iter().find(|(name, _)| name == path).map_or("", |(_, text)| text.trim())
     }
 
     pub fn is_true(&self, path: &str) -> bool {
@@ -125,6 +140,7 @@ impl<R: BufRead> Xml<R> {
         let attributes = |start: &BytesStart<'_>| {
             start
                 .attributes()
+                .take(MAX_ATTRIBUTES)
                 .flatten()
                 .map(|it| (it.key.0.to_owned(), it.value.into_owned()))
                 .collect()
@@ -197,15 +213,19 @@ impl<R: BufRead> Xml<R> {
         let (mut open, mut entered) = (Vec::new(), Some(name.to_owned()));
         loop {
             if let Some(path) = entered.take() {
-                fields.0.extend(
-                    self.attributes
-                        .drain(..)
-                        .map(|(name, value)| (format!("{path}@{name}"), value)),
-                );
-                open.push(fields.0.len());
-                fields.0.push((path, String::new()));
+                for (name, value) in self.attributes.drain(..) {
+                    fields.push(format!("{path}@{name}"), value);
+                    if fields.size > MAX_PIECE {
+                        break;
+                    }
+                }
+                open.push(fields.all.len());
+                fields.push(path, String::new());
             }
-            let Some((path, text)) = open.last().map(|place| &mut fields.0[*place]) else {
+            if fields.size > MAX_PIECE {
+                return Err(self.wrong(too_large()));
+            }
+            let Some((path, text)) = open.last().map(|place| &mut fields.all[*place]) else {
                 return Ok(());
             };
             match self.inner()? {
@@ -215,7 +235,10 @@ impl<R: BufRead> Xml<R> {
                 Piece::Start(name) => {
                     entered = Some(if path.is_empty() { name } else { format!("{path}/{name}") })
                 }
-                Piece::Text(more) => text.push_str(&more),
+                Piece::Text(more) => {
+                    text.push_str(&more);
+                    fields.size += more.len();
+                }
                 Piece::End | Piece::Eof => _ = open.pop(),
             }
         }
@@ -237,5 +260,18 @@ impl<R: BufRead> Xml<R> {
                 Piece::End | Piece::Text(_) => {}
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_record_cannot_fill_memory_with_its_paths() {
+        let text = format!("<post><{0}>{1}</{0}></post>", "n".repeat(100_000), "<a/>".repeat(1000));
+        let mut xml = Xml::new(text.as_bytes());
+        xml.root().unwrap();
+        assert_eq!(xml.fields().err().unwrap().to_string(), "line 1: a record has over 32 MiB");
     }
 }
