@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use graff_bundles::archive::{Files, MAX_ARCHIVE};
+use graff_bundles::archive::MAX_ARCHIVE;
 use graff_bundles::blob::Hash;
 use graff_bundles::content::Protocol;
 use graff_bundles::pack::{self, Packed};
@@ -131,7 +131,6 @@ impl Input {
         path.file_prefix().map_or("bundle".into(), |name| name.to_string_lossy().into_owned())
     }
 
-    /// An archive keeps its bytes, and so its digest.
     fn pack(&self) -> anyhow::Result<Packed> {
         let protocol = self
             .protocol
@@ -145,12 +144,7 @@ impl Input {
             return Ok(pack::pack(&self.path, protocol, key.as_ref())?);
         }
         anyhow::ensure!(key.is_none(), "--sign takes a folder");
-        let zip = validate::read_bytes(&self.path, MAX_ARCHIVE)?;
-        let files = Files::unpack(std::io::Cursor::new(&zip))?;
-        Ok(Packed {
-            zip,
-            ..pack::describe(&files, protocol.unwrap_or_else(|| pack::protocol_of(&files)))?
-        })
+        Ok(pack::adopt(validate::read_bytes(&self.path, MAX_ARCHIVE)?, protocol)?)
     }
 
     fn release(&self, packed: &Packed, artifact: Value) -> Value {
@@ -160,13 +154,12 @@ impl Input {
             .clone()
             .or(config["slug"].as_str().map(Into::into))
             .unwrap_or_else(|| self.stem());
-        let or_mark = |value: Option<&str>, option: &str| {
-            value
-                .unwrap_or_else(|| {
-                    eprintln!("Replace FILL-IN below, or pass {option}");
-                    "FILL-IN"
-                })
-                .to_owned()
+        // A null is refused, where a placeholder would publish a release that no device gets.
+        let or_null = |value: Option<&str>, option: &str| {
+            if value.is_none() {
+                eprintln!("Replace the null below, or pass {option}");
+            }
+            json!(value)
         };
         let (field, terms) = match packed.protocol {
             Protocol::Expo => {
@@ -183,10 +176,10 @@ impl Input {
                     .as_deref()
                     .or(config["runtimeVersion"].as_str())
                     .or(by_policy);
-                ("expo", json!({"runtimeVersion": or_mark(runtime, "--runtime-version")}))
+                ("expo", json!({"runtimeVersion": or_null(runtime, "--runtime-version")}))
             }
             Protocol::CodePush => {
-                let key = or_mark(self.deployment_key.as_deref(), "--deployment-key");
+                let key = or_null(self.deployment_key.as_deref(), "--deployment-key");
                 ("codePush", json!({"deploymentKey": key, "binaryVersions": self.versions}))
             }
             Protocol::Package => ("package", json!({"hostVersions": self.versions})),

@@ -1,8 +1,8 @@
-//! A folder as an artifact that an origin will take.
+//! A folder or an archive as an artifact that an origin will take.
 
 use std::path::Path;
 
-use crate::archive::Files;
+use crate::archive::{Files, MAX_ARCHIVE};
 use crate::content::{self, CODE_PUSH_SIGNATURE, EXPO_CONFIG, Protocol};
 use crate::signing::Key;
 
@@ -15,6 +15,8 @@ pub enum Error {
     NotSigned,
     #[error("it is signed already; remove {CODE_PUSH_SIGNATURE}, or leave out the key")]
     SignedAlready,
+    #[error("packed, it is larger than the limit of {} MiB", MAX_ARCHIVE >> 20)]
+    TooLarge,
     #[error(transparent)]
     Content(#[from] content::Error),
     #[error(transparent)]
@@ -32,7 +34,7 @@ pub struct Packed {
 }
 
 /// The protocol that the files are for.
-pub fn protocol_of(files: &Files) -> Protocol {
+fn protocol_of(files: &Files) -> Protocol {
     let metadata = content::export_root(files).map(|root| format!("{root}{}", content::METADATA));
     let metadata = metadata.and_then(|path| files.read(&path).ok()).unwrap_or_default();
     if String::from_utf8_lossy(&metadata).contains("fileMetadata") {
@@ -65,17 +67,26 @@ pub fn pack(folder: &Path, protocol: Option<Protocol>, key: Option<&Key>) -> Res
         }
         None => {}
     }
-    describe(&files, protocol)
+    describe(&files, protocol, None)
 }
 
-/// Checks files that came from an archive, as an origin would.
-pub fn describe(files: &Files, protocol: Protocol) -> Result<Packed, Error> {
+/// An archive keeps its bytes, and so its digest.
+pub fn adopt(archive: Vec<u8>, protocol: Option<Protocol>) -> Result<Packed, Error> {
+    let files = Files::unpack(std::io::Cursor::new(&archive))?;
+    describe(&files, protocol.unwrap_or_else(|| protocol_of(&files)), Some(archive))
+}
+
+/// Makes the checks of an origin. `archive` is the one that the files came from.
+fn describe(files: &Files, protocol: Protocol, archive: Option<Vec<u8>>) -> Result<Packed, Error> {
     let checked = content::check(protocol, files)?;
     let has_config = files.iter().any(|(path, _)| path.ends_with(EXPO_CONFIG));
     let expo_config = match checked.content {
         content::Content::Expo(export) if has_config => Some(export.config.into()),
         _ => None,
     };
-    let zip = checked.zip.map_or_else(|| files.zip(|_, _| true), Ok)?;
+    let zip = archive.or(checked.zip).map_or_else(|| files.zip(|_, _| true), Ok)?;
+    if zip.len() as u64 > MAX_ARCHIVE {
+        return Err(Error::TooLarge);
+    }
     Ok(Packed { protocol, zip, expo_config })
 }

@@ -12,20 +12,32 @@ use super::{Error, Files, MAX_FILE, MAX_FILES};
 const MAX_ENTRIES: usize = 4 * MAX_FILES;
 
 const BETWEEN_FILES: u64 = 64 << 10;
+/// A zip's list of its entries.
+const MAX_DIRECTORY: u64 = 16 << 20;
 
-/// Fails once it has given as many bytes as are allowed.
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+/// Bounds what a library reads into memory. Past the bytes that are allowed it fails, with its cause.
+struct Rationed<'a, R> {
+    input: R,
+    allowed: &'a Cell<u64>,
+    cause: &'static str,
+}
 
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer)?;
-        self.1.set(
-            self.1
-                .get()
-                .checked_sub(read as u64)
-                .ok_or(io::Error::other("a header is over 64 KiB"))?,
-        );
-        Ok(read)
+        let read = self.input.read(buffer)?;
+        let left = self.allowed.get().checked_sub(read as u64);
+        self.allowed.set(left.unwrap_or(0));
+        left.map(|_| read).ok_or_else(|| io::Error::other(self.cause))
+    }
+}
+
+impl<R: Seek> Seek for Rationed<'_, R> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.input.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.input.stream_position()
     }
 }
 
@@ -48,8 +60,15 @@ impl Files {
         Ok(files)
     }
 
-    fn add_zip(&mut self, archive: impl Read + Seek) -> Result<(), Error> {
-        let mut zip = zip::ZipArchive::new(archive).map_err(broken)?;
+    fn add_zip(&mut self, input: impl Read + Seek) -> Result<(), Error> {
+        // The library holds the whole list, at several times its size, before it can be counted.
+        let (allowed, cause) =
+            (Cell::new(MAX_DIRECTORY), "its list of files is missing, or over 16 MiB");
+        let mut zip = match zip::ZipArchive::new(Rationed { input, allowed: &allowed, cause }) {
+            Err(_) if allowed.get() == 0 => return Err(broken(io::Error::other(cause))),
+            zip => zip.map_err(broken)?,
+        };
+        allowed.set(u64::MAX);
         if zip.len() > MAX_ENTRIES {
             return Err(Error::TooMany);
         }
@@ -71,10 +90,10 @@ impl Files {
         Ok(())
     }
 
-    fn add_tar(&mut self, archive: impl Read) -> Result<(), Error> {
+    fn add_tar(&mut self, input: impl Read) -> Result<(), Error> {
         // The library holds a header whole, and a header can inflate too.
-        let allowed = Cell::new(BETWEEN_FILES);
-        let mut tar = tar::Archive::new(Rationed(archive, &allowed));
+        let (allowed, cause) = (Cell::new(BETWEEN_FILES), "a header is over 64 KiB");
+        let mut tar = tar::Archive::new(Rationed { input, allowed: &allowed, cause });
         for (number, entry) in tar.entries().map_err(broken)?.enumerate() {
             let entry = entry.map_err(broken)?;
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -84,6 +103,8 @@ impl Files {
                 return Err(Error::TooMany);
             } else if size > MAX_FILE {
                 return Err(Error::TooLarge(name));
+            } else if kind.is_file() && name.ends_with(['/', '\\']) {
+                // A folder, as tars without a type for them write it.
             } else if kind.is_file() {
                 self.add(&name, entry)?;
             } else if !kind.is_dir() && !kind.is_pax_global_extensions() {
@@ -109,5 +130,23 @@ impl Files {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tar_entry_whose_name_ends_in_a_slash_is_a_folder() {
+        let mut tar = tar::Builder::new(Vec::new());
+        for name in ["a/", "a/b"] {
+            let mut header = tar::Header::new_old();
+            header.set_size(0);
+            tar.append_data(&mut header, name, io::empty()).unwrap();
+        }
+        let mut files = Files::new().unwrap();
+        files.add_tar(&*tar.into_inner().unwrap()).unwrap();
+        assert_eq!(files.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["a/b"]);
     }
 }
