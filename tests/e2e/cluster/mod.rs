@@ -22,8 +22,11 @@ mod rights;
 mod rollback;
 mod serving;
 mod sink;
+mod soak;
+mod stored;
 mod sync;
 mod upgrade;
+mod volume;
 
 use graff_tests::client::Client;
 use graff_tests::cluster::{Site, pod_address, release_spec, revision, service, template};
