@@ -46,7 +46,8 @@ async fn all_four_kinds_of_file_find_the_same_difference() {
     });
     let probes = requests.map(|(method, path)| json!({"method": method, "path": path}));
     let list = lines(|method, path| format!("{method} {path}").replace("GET ", ""));
-    for file in [
+    let in_utf_16 = format!("\u{feff}{list}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files = [
         format!("\u{feff}# saved on Windows\r\n\r\n{}\r\n", list.replace('\n', " \r\n")),
         lines(|method, path| {
             format!(
@@ -59,13 +60,15 @@ async fn all_four_kinds_of_file_find_the_same_difference() {
             json!({"candidate": rewrite, "probes": probes}),
         ))
         .unwrap(),
-    ] {
+    ];
+    for file in files.map(String::into_bytes).into_iter().chain([in_utf_16]) {
         let checked = check([&legacy, &rewrite], &file, &["-o", "json"]).await;
         let report: Value = serde_json::from_str(&checked.out).unwrap();
         assert_eq!(
             json!([checked.code, report["compared"], report["mismatched"], report["skipped"]]),
             json!([1, 2, 1, 1]),
-            "{file}"
+            "{}",
+            String::from_utf8_lossy(&file)
         );
         assert_eq!(
             report["endpoints"]["GET /api/projects/{id}"]["differences"]["$.price"]["legacy"],
@@ -101,6 +104,11 @@ async fn an_unreadable_line_is_named_and_the_rest_run() {
         checked.errors
     );
     assert!(checked.code == 0 && checked.out.contains("2 compared"), "{}", checked.out);
+    let junk = "junk\n".repeat(2000);
+    assert!(check([&side; 2], &junk, &[]).await.out.contains("2000 unreadable"));
+    let report = check([&side; 2], &junk, &["-o", "json"]).await.out;
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(report["unreadable"].as_array().unwrap().len(), 1000);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use graff_controller::{bundles, comments};
 use crate::{BadInput, print};
 
 /// Far above what the API server takes for one object.
-const MAX_FILE: u64 = 16 << 20;
+pub const MAX_FILE: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,24 +44,37 @@ pub fn read(path: &Path) -> Result<String, BadInput> {
     read_text(path, MAX_FILE)
 }
 
+/// UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, BadInput> {
-    String::from_utf8(read_bytes(path, limit)?)
-        .map_err(|error| BadInput(format!("{}: not UTF-8 text: {error}", path.display())))
+    match encoding_rs::UTF_8.decode(&read_bytes(path, limit)?) {
+        (text, _, false) => Ok(text.into()),
+        (text, _, true) => {
+            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            let line = before.split('\n').count();
+            Err(BadInput(format!("{}: line {line}: not UTF-8 text", path.display())))
+        }
+    }
 }
 
 /// `-` is standard input.
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, BadInput> {
     let read = || {
-        let source: Box<dyn Read> = if path == "-" {
-            Box::new(std::io::stdin())
+        let (source, size): (Box<dyn Read>, _) = if path == "-" {
+            (Box::new(std::io::stdin()), 0)
         } else {
-            Box::new(std::fs::File::open(path)?)
+            (Box::new(std::fs::File::open(path)?), path.metadata()?.len())
         };
-        let mut bytes = Vec::new();
-        if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(std::io::Error::other(format!("larger than {} MiB", limit >> 20)));
+        let too_large = || std::io::Error::other(format!("larger than {} MiB", limit >> 20));
+        if size > limit {
+            return Err(too_large());
         }
-        Ok(bytes)
+        let (mut source, mut bytes) = (source.take(limit), Vec::with_capacity(size as usize));
+        let is_full = source.read_to_end(&mut bytes)? as u64 == limit;
+        if is_full && source.into_inner().read(&mut [0])? > 0 {
+            Err(too_large())
+        } else {
+            Ok(bytes)
+        }
     };
     read().map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }

@@ -1,5 +1,6 @@
 //! `graff check`: one parity check, for a pipeline.
 
+mod recorded;
 mod report;
 mod requests;
 
@@ -14,8 +15,9 @@ use graff_switch::check::Checker;
 use graff_switch::config::Upstream;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use self::recorded::{Entries, Entry};
 use self::report::{Report, Verdict};
-use self::requests::{Entry, Requests};
+use self::requests::Requests;
 use crate::{BadInput, print, validate};
 
 #[derive(clap::Args)]
@@ -76,7 +78,10 @@ fn header(text: &str) -> Result<(String, String), String> {
 }
 
 pub async fn check(args: Args) -> anyhow::Result<ExitCode> {
-    let Requests { entries, spec } = requests::read(&args.requests)?;
+    let bytes = validate::read_bytes(&args.requests, requests::MAX_FILE)?;
+    // One damaged line of a log must not cost the others.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let Requests { entries, spec } = requests::parse(&args.requests, &text)?;
     let checker = checker(&args, spec)?;
     let report = run(&args, &checker, entries).await;
     // The verdict stands whether or not anyone reads the report.
@@ -124,10 +129,10 @@ fn checker(args: &Args, spec: Option<GraffSwitchSpec>) -> Result<Checker, BadInp
     })
 }
 
-async fn run(args: &Args, checker: &Checker, entries: Vec<Entry>) -> Report {
+async fn run(args: &Args, checker: &Checker, entries: Entries<'_>) -> Report {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left, {msg}")
         .expect("the template is valid");
-    let progress = ProgressBar::new(entries.len() as u64).with_style(style);
+    let progress = ProgressBar::new(entries.count as u64).with_style(style);
     let check = async |Entry { place, request }: Entry| {
         let checked = async {
             let mut probe = request?;
@@ -141,7 +146,7 @@ async fn run(args: &Args, checker: &Checker, entries: Vec<Entry>) -> Report {
         (checked.await, place)
     };
     let at_once = args.concurrency.unwrap_or(if args.writes { 1 } else { 32 });
-    let mut results = stream::iter(entries).map(check).buffer_unordered(at_once.into());
+    let mut results = stream::iter(entries.each).map(check).buffer_unordered(at_once.into());
     let (mut report, mut last_told) = (Report::default(), Instant::now());
     while let Some((result, place)) = results.next().await {
         match result {
@@ -149,7 +154,7 @@ async fn run(args: &Args, checker: &Checker, entries: Vec<Entry>) -> Report {
             Err(why) => {
                 progress
                     .suspend(|| eprintln!("graff: {}: {place}: {why}", args.requests.display()));
-                report.unreadable.push(format!("{place}: {why}"));
+                report.add_unreadable(&place, &why);
             }
         }
         progress.inc(1);

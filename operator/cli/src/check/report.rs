@@ -10,6 +10,8 @@ use serde::Serialize;
 use crate::diff::render::{HEADING, Width, side_by_side};
 use crate::table::printable;
 
+const MOST_UNREADABLE: usize = 1000;
+
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Counts {
     /// Includes `mismatched`.
@@ -27,7 +29,10 @@ pub struct Counts {
 pub struct Report {
     #[serde(flatten)]
     pub counts: Counts,
-    pub unreadable: Vec<String>,
+    /// The first few.
+    unreadable: Vec<String>,
+    #[serde(skip)]
+    all_unreadable: u64,
     endpoints: BTreeMap<String, Endpoint>,
 }
 
@@ -107,6 +112,13 @@ impl Report {
         self.counts += counts;
     }
 
+    pub fn add_unreadable(&mut self, place: &str, why: &str) {
+        self.all_unreadable += 1;
+        if self.unreadable.len() < MOST_UNREADABLE {
+            self.unreadable.push(format!("{place}: {why}"));
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         let Counts { compared, mismatched, skipped, unchecked, telling } = self.counts;
         Verdict::CouldNotCheck(match (telling, mismatched, unchecked) {
@@ -140,7 +152,7 @@ impl Report {
             Verdict::Different => "Different".into(),
             Verdict::CouldNotCheck(why) => format!("Could not check: {why}"),
         };
-        let unreadable = self.unreadable.len();
+        let unreadable = self.all_unreadable;
         format!(
             "{verdict}. {compared} compared, {mismatched} mismatched, {skipped} skipped, {unchecked} unchecked, {unreadable} unreadable."
         )
