@@ -2,7 +2,7 @@
 
 BINARIES = $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: demo test test-full bench dist crds
+.PHONY: demo test test-full fuzz bench dist crds
 
 demo:
 	cargo build --workspace --locked
@@ -13,6 +13,9 @@ test:
 
 test-full:
 	GRAFF_TEST_FULL=1 tests/run $(BINARIES)/debug
+
+fuzz:
+	tests/fuzz/run $(BINARIES) $(TARGETS)
 
 bench:
 	tests/lab/debs nginx-light libnginx-mod-http-js wrk
