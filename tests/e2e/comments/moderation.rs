@@ -77,6 +77,9 @@ contract! {
         site.edit(json!({}), json!({"moderation": {"preModeration": true, "blockedWords": ["pills"]}})).await;
         assert_eq!(bob.write(&format!("/comments/{root}/replies"), "Buy P**I**LLS").await.expect(400)["field"], "content");
         bob.call("POST", "/discussions", json!({"title": "t", "content": "unseen"})).await.expect(403);
+        for (by, key, shown) in [(&bob, "/a", "Untitled"), (&moderator, "/b", "unread")] {
+            assert_eq!(by.call("POST", "/discussions", json!({"title": "unread", "key": key})).await.expect(201)["title"], shown);
+        }
         let held = bob.write(&format!("/comments/{root}/replies"), "unseen").await.expect(201);
         let (id, spam) = (text(&held["id"]), bob.comment(&story, "unseen spam").await);
         let orphan = bob.reply(&other, "unseen, below one that goes").await;

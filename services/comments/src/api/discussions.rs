@@ -14,16 +14,15 @@ use super::pages::{List, Paging, Public};
 use crate::article::{self, MAX_KEY};
 use crate::cache::Page;
 use crate::messages::DeleteDiscussion;
-use crate::moderation::{Screening, close_reviews};
+use crate::moderation::Screening;
 use crate::problem::{Outcome, Problem};
-use crate::store::{AuditEntry, Comment, Discussion, Error, Follow, Memo, Receipt, Session};
+use crate::sagas::delete_some;
+use crate::store::{AuditEntry, Discussion, Memo, Receipt, Session};
 use crate::time::Time;
 use crate::views::DiscussionView;
 
 /// In characters.
 pub const MAX_TITLE: usize = 500;
-/// Comments that one transaction deletes.
-const AT_ONCE: usize = 512;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -69,8 +68,9 @@ impl NewDiscussion {
                 "key: its origin is not among the site's allowedOrigins",
             ));
         }
-        // An article's own title may well hold a listed word, which must not keep readers from commenting.
-        if key.is_some() && !caller.is_moderator && site.has_listed_word(&title) {
+        // A title that can't be published unread must not keep readers from commenting on its article.
+        if key.is_some() && !matches!(site.screen(caller, "title", &title), Ok(Screening::Publish))
+        {
             title = "Untitled".into();
         }
         // Only comments can wait in the queue.
@@ -189,14 +189,6 @@ async fn get_discussion(public: Public, Id(id): Id) -> Outcome<Response> {
         Ok(Page::json(&DiscussionView::of(&mut session, found).await?, Some(id)))
     };
     public.serve(load).await
-}
-
-/// Deletes some of what belongs to a locked discussion. Returns whether there may be more.
-pub async fn delete_some(session: &mut Session, id: Uuid) -> Result<bool, Error> {
-    let comments = session.scan(Comment::CHANGES.of(&id, AT_ONCE)).await?;
-    close_reviews(session, comments.iter().map(|it| it.id).collect()).await?;
-    session.remove(&comments).await?;
-    Ok(session.clear(Follow::BY_DISCUSSION.of(&id, AT_ONCE)).await? || comments.len() == AT_ONCE)
 }
 
 /// Delete a discussion with all its comments

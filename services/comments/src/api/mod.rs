@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
-pub use discussions::{MAX_TITLE, delete_some};
+pub use discussions::MAX_TITLE;
 use graff_runtime::server::Workers;
 use graff_runtime::trace::{self, Span};
 use http::header::*;

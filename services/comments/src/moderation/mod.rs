@@ -21,11 +21,6 @@ pub enum Screening {
 }
 
 impl Site {
-    pub(crate) fn has_listed_word(&self, text: &str) -> bool {
-        let rules = self.rules.load();
-        rules.blocked.find(text).or(rules.held.find(text)).is_some()
-    }
-
     /// A moderator's own text is never held.
     pub(crate) fn screen(&self, caller: &Caller, field: &str, text: &str) -> Outcome<Screening> {
         let rules = self.rules.load();

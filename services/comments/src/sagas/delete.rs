@@ -5,14 +5,25 @@ use graff_messaging::{Failure, Handle, Work};
 use uuid::Uuid;
 
 use super::Chores;
-use crate::api::delete_some;
 use crate::messages::{DeleteDiscussion, DropDiscussion, Empty};
-use crate::store::{Discussion, Store};
+use crate::moderation::close_reviews;
+use crate::store::{Comment, Discussion, Error, Follow, Session, Store};
+
+/// Comments that one transaction deletes.
+const AT_ONCE: usize = 512;
 
 pub fn saga() -> Saga<Uuid> {
     Saga::new("delete a discussion", |DeleteDiscussion { id }| id, |_| ())
         .step(Step::send("comments and follows", |&id| Empty { id }, |_, ()| ()))
         .step(Step::send("discussion", |&id| DropDiscussion { id }, |_, ()| ()))
+}
+
+/// Deletes some of what belongs to a locked discussion. Returns whether there may be more.
+pub async fn delete_some(session: &mut Session, id: Uuid) -> Result<bool, Error> {
+    let comments = session.scan(Comment::CHANGES.of(&id, AT_ONCE)).await?;
+    close_reviews(session, comments.iter().map(|it| it.id).collect()).await?;
+    session.remove(&comments).await?;
+    Ok(session.clear(Follow::BY_DISCUSSION.of(&id, AT_ONCE)).await? || comments.len() == AT_ONCE)
 }
 
 impl Handle<Empty, Store> for Chores {

@@ -8,6 +8,7 @@ mod import;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use delete::delete_some;
 use graff_messaging::{Context, Failure, Options, Service, Work};
 
 use crate::Site;
