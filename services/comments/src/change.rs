@@ -212,7 +212,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub async fn unlist(&mut self, id: Uuid) -> Outcome<()> {
+    async fn unlist(&mut self, id: Uuid) -> Outcome<()> {
         if self.comment(id).listed_under.take().is_some()
             && let Some(parent) = self.parent(id).await?
         {

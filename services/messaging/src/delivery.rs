@@ -18,7 +18,7 @@ use crate::{Envelope, Error, Failure, Kind, Notice, Store, Work};
 
 /// As RabbitMQ's limit.
 const MOST_CLAIMS: u32 = 20;
-pub const NEVER_SETTLED: &str =
+const NEVER_SETTLED: &str =
     "it was delivered 21 times and never settled; it may be what ends the service";
 /// How often a compensation looks whether the step that it undoes has ended.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);

@@ -86,11 +86,6 @@ impl Context {
     pub fn for_user(self, id: &str) -> Self {
         Self { authid: Some(id.into()), authtype: Some("app_user".into()), ..self }
     }
-
-    /// Takes a W3C `traceparent`.
-    pub fn traced(self, traceparent: &str) -> Self {
-        Self { traceparent: Some(traceparent.into()), ..self }
-    }
 }
 
 /// The fields have their names on the wire.

@@ -19,7 +19,7 @@ use crate::{Envelope, Error, Store};
 /// How soon a replica sees what another has left behind.
 const POLL: Duration = Duration::from_secs(1);
 /// What a relay has claimed and not sent by then, any may send.
-pub const OUTBOX_LEASE: Duration = Duration::from_secs(10);
+const OUTBOX_LEASE: Duration = Duration::from_secs(10);
 const OUTBOX_BATCH: u32 = 256;
 /// A busy outbox lets messages gather, since a round costs nearly the same for few as for many.
 const GATHER: Duration = Duration::from_millis(10);

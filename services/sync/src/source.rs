@@ -15,7 +15,7 @@ use crate::mapping::{Key, Survey};
 use crate::{Fault, Reason};
 
 /// About how many bytes of documents are held at once, by each reader.
-pub const BATCH: usize = 1 << 20;
+const BATCH: usize = 1 << 20;
 const MOST_IN_A_BATCH: usize = 2048;
 
 #[derive(Clone)]

@@ -134,7 +134,8 @@ impl Rig {
 
     /// From the client, in a flow of its own. Returns that flow's id.
     async fn send(&self, command: impl Command) -> String {
-        let context = Context::flow("a test").for_user("ann").traced(TRACE);
+        let context =
+            Context { traceparent: Some(TRACE.into()), ..Context::flow("a test").for_user("ann") };
         let mut work = self.gateways["client"].begin(context.clone()).await.unwrap();
         work.send(&command).unwrap();
         work.commit().await.unwrap();

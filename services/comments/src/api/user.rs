@@ -20,7 +20,7 @@ use crate::views::{DiscussionView, NotificationView};
 use crate::workers::push::{self, Target};
 
 /// A further device takes the place of the oldest.
-pub const MAX_DEVICES: usize = 20;
+const MAX_DEVICES: usize = 20;
 
 pub fn routes() -> Routes {
     Routes::new()

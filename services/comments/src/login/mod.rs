@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::problem::{Outcome, Problem};
 
 /// In bytes, as OpenID Connect has it.
-pub const MAX_USER_ID: usize = 255;
+const MAX_USER_ID: usize = 255;
 const MAX_NAME: usize = 100;
 const MODERATOR: &str = "moderator";
 /// Between the issuer's clock and ours, in seconds.

@@ -6,26 +6,40 @@ mod key;
 mod survey;
 mod table;
 
+use std::collections::HashSet;
+
 pub use column::{Cell, Column, Holds, SqlType};
 pub use extjson::kind_name;
 pub use key::Key;
 pub use survey::Survey;
-pub use table::{Form, Layout, NULLS, OVERFLOW, Row, Stage, Table, WHOLE, is_name};
+pub use table::{Form, Layout, NULLS, OVERFLOW, Row, Stage, Table, WHOLE};
 
-use crate::config::Scope;
+use self::table::is_name;
+use crate::config::{Collection, Scope};
+
+/// The tables that collections have so far, in lower case.
+#[derive(Default)]
+pub(crate) struct TableNames(HashSet<String>);
+
+impl TableNames {
+    /// Returns whether MySQL takes the name, and it is neither the worker's own nor another collection's.
+    pub fn claim(&mut self, rules: &Collection) -> bool {
+        let table = rules.table().to_lowercase();
+        is_name(&table) && !table.starts_with("graff_sync") && self.0.insert(table)
+    }
+}
 
 /// What a schema can't check. The error is the field under `spec.sync`, and the cause.
 pub fn validate(scope: &Scope) -> Result<(), (String, &'static str)> {
-    let mut tables = std::collections::HashSet::new();
+    let mut tables = TableNames::default();
     for (i, rules) in scope.collections.iter().enumerate().filter(|(_, it)| !it.exclude) {
-        let table = rules.table().to_lowercase();
-        if !is_name(&table) || table.starts_with("graff_sync") || !tables.insert(table) {
+        if !tables.claim(rules) {
             return Err((
                 format!("collections[{i}].table"),
                 "needs a name of its own, of up to 64 characters",
             ));
         }
-        let mut columns: std::collections::HashSet<_> = table::RESERVED.map(String::from).into();
+        let mut columns: HashSet<_> = table::RESERVED.map(String::from).into();
         for (j, field) in rules.fields.iter().enumerate() {
             let wrong = |name, cause| Err((format!("collections[{i}].fields[{j}].{name}"), cause));
             if field.name == "_id" {

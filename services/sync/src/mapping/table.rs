@@ -151,7 +151,7 @@ impl Layout {
         }
     }
 
-    pub fn column_name<'a>(&'a self, field: &'a str) -> &'a str {
+    fn column_name<'a>(&'a self, field: &'a str) -> &'a str {
         self.rules.field(field).and_then(|it| it.column.as_deref()).unwrap_or(field)
     }
 
@@ -205,6 +205,15 @@ impl Layout {
             });
         }
         grown.table.columns.split_off(self.table.columns.len())
+    }
+
+    /// Drops the documents that can have no row, so that the rest and their rows are in step.
+    pub fn readable_rows<'a>(
+        &self,
+        documents: &'a mut Vec<RawDocumentBuf>,
+    ) -> (&'a [RawDocumentBuf], Vec<Row<'a>>) {
+        documents.retain(|document| document.get("_id").is_ok_and(|id| id.is_some()));
+        (documents, self.rows(documents))
     }
 
     pub fn rows<'a>(&self, documents: &'a [RawDocumentBuf]) -> Vec<Row<'a>> {

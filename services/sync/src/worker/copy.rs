@@ -129,7 +129,7 @@ impl Session {
                 let mut documents =
                     self.source.page(&mut range.pages, self.allowance().await, time).await?;
                 let mut layout = followed.layout();
-                let (documents, mut rows) = self.rows(&layout, &mut documents);
+                let (documents, mut rows) = layout.readable_rows(&mut documents);
                 if rows.iter().any(|row| row.wants_column) {
                     self.grow(&mut *self.leader.lock().await, followed, documents).await?;
                     layout = followed.layout();

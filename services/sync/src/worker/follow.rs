@@ -156,7 +156,7 @@ impl Session {
                 && !documents.is_empty()
             {
                 let mut layout = followed.layout();
-                let (documents, mut rows) = self.rows(&layout, &mut documents);
+                let (documents, mut rows) = layout.readable_rows(&mut documents);
                 if rows.iter().any(|row| row.wants_column) {
                     leader.commit().await?;
                     self.grow(leader, followed, documents).await?;

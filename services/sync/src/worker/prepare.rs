@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::feed::Feed;
 use super::session::{Followed, Session};
 use crate::config::{Collection, Config, Scope};
-use crate::mapping::{Column, Layout, SqlType, Stage, Table, is_name};
+use crate::mapping::{Column, Layout, SqlType, Stage, Table, TableNames};
 use crate::report::TableReport;
 use crate::target::ddl::Existing;
 use crate::target::quoted;
@@ -34,10 +34,9 @@ pub fn followed(
 ) -> Result<Vec<(Collection, String)>, Fault> {
     let all: Vec<_> =
         collections.iter().filter_map(|(name, uuid)| scope.rules(name).zip(uuid.clone())).collect();
-    let mut names = HashSet::new();
+    let mut names = TableNames::default();
     for (rules, _) in &all {
-        let table = rules.table().to_lowercase();
-        if !is_name(&table) || table.starts_with("graff_sync") || !names.insert(table) {
+        if !names.claim(rules) {
             let message = format!(
                 "collection {} can't have a table of its name; give it one in spec.sync.collections, or exclude it",
                 rules.name

@@ -188,17 +188,6 @@ impl Session {
         Ok(())
     }
 
-    /// The rows of `documents`, from which those without a readable id are dropped.
-    pub fn rows<'a>(
-        &self,
-        layout: &Layout,
-        documents: &'a mut Vec<RawDocumentBuf>,
-    ) -> (&'a [RawDocumentBuf], Vec<Row<'a>>) {
-        documents.retain(|document| document.get("_id").is_ok_and(|id| id.is_some()));
-        let documents = &*documents;
-        (documents, layout.rows(documents))
-    }
-
     /// Writes in the transaction that `target` has open. A row that MySQL refuses is left to verification to name.
     /// Returns whether any overflows.
     pub async fn write(
