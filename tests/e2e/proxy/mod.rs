@@ -24,9 +24,13 @@ use serde_json::{Value, json};
 use self::upstream::Upstream;
 
 /// A switch between two upstreams. Its deadline is long, so that a busy machine changes no outcome.
-async fn switch(legacy: &Upstream, candidate: &Upstream, patch: Value) -> Local {
+pub fn spec(legacy: &Upstream, candidate: &Upstream, patch: Value) -> Value {
     let spec = json!({"legacy": legacy.side(), "candidate": candidate.side(), "mode": "Compare", "compare": {"deadline": "20s"}});
-    Local::start(merged(spec, patch)).await
+    merged(spec, patch)
+}
+
+async fn switch(legacy: &Upstream, candidate: &Upstream, patch: Value) -> Local {
+    Local::start(spec(legacy, candidate, patch)).await
 }
 
 pub fn answer(status: u16, content_type: &str) -> http::response::Builder {
@@ -75,7 +79,7 @@ fn fields(route: &Value) -> Vec<&str> {
         .collect()
 }
 
-fn gzip(plain: &[u8]) -> Vec<u8> {
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
     std::io::copy(
         &mut flate2::read::GzEncoder::new(plain, flate2::Compression::fast()),

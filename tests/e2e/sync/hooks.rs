@@ -61,6 +61,13 @@ async fn repeated_late_and_untyped_messages_end_as_the_documents_are() {
     ] {
         assert_eq!(post("hook-token", bad).await, 400);
     }
+    for (documents, padding, status) in
+        [(10_000, 0, 202), (100_000, 0, 413), (1, (16 << 20) - 100, 202), (1, 16 << 20, 413)]
+    {
+        let data = json!({"things": vec![json!({"_id": 0}); documents]});
+        let message = json!({"type": "model_update", "data": data, "more": " ".repeat(padding)});
+        assert_eq!(post("hook-token", message).await, status, "{documents} {padding}");
+    }
 
     // The cut-over must not depend on a message that was lost.
     synced.until_verified().await;
