@@ -84,7 +84,8 @@ async fn a_manifest() {
 
 /// Each upper bound within `schema`: its field, the bound, and values that reach it and that pass it.
 fn bounds(schema: &Value, field: &str) -> Vec<(String, f64, [Value; 2])> {
-    let makers: [(&str, fn(f64) -> Value); 4] = [
+    type Make = fn(f64) -> Value;
+    let makers: [(&str, Make); 4] = [
         ("maxLength", |size| "é".repeat(size as usize).into()),
         ("maxItems", |size| vec![json!({}); size as usize].into()),
         ("maxProperties", |size| (0..size as u32).map(|n| (n.to_string(), "")).collect()),
