@@ -95,6 +95,7 @@ const scenes = {
     await lines(page, "Devices");
     await sees(part(page, "Patches").locator(".facts"), /[\d.]+ kB/);
     await sees(part(page, "Timeline"), "Published");
+    await page.getByRole("button", { name: /^Promote revision \w+ from 50%$/ }).waitFor();
     await inspect(page, "console-release");
     await decide(page, "Abort");
     await state(page, "Aborted");
@@ -120,6 +121,7 @@ const scenes = {
     const page = await visit(open, "CommentCluster");
     await sees(part(page, "Dead letters"), "the push service answered 500");
     await sees(part(page, "Flows"), "compensated");
+    await state(page, "Waiting");
     await inspect(page, "console-site");
     for (const [name, about, marks] of [["saga", "import", ["compensates ", "compensated"]], ["expiry", given.unanswered, ["timedout", "completed"]]]) {
       await page.getByRole("searchbox").fill(about);

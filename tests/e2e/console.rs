@@ -92,7 +92,12 @@ async fn it_answers_only_its_own_page_on_loopback_and_only_the_decision_that_was
             .unwrap()
             .contains("does not answer")
     );
-    assert_eq!(ask(&console, path).await["row"]["name"], "app");
+    let last = ask(&console, path).await;
+    assert!(
+        last["problem"].as_str().unwrap().contains("has ended") && last["choices"] == json!([]),
+        "{last}"
+    );
+    assert_eq!(ask(&console, "/api/resources").await["problems"], json!([last["problem"]]));
     let open = graff(&["console", "--listen", "192.0.2.1:0"]).await;
     assert!(
         open.status.code() == Some(2)

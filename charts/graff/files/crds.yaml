@@ -2860,6 +2860,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deadLetters:
+                description: Messages that have used up their attempts, if there are any.
+                format: int64
+                type: integer
               ledger:
                 description: The operator's own record, from which another leader carries on. Its format is private.
                 type: string

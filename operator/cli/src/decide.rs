@@ -80,6 +80,13 @@ impl Order {
             Some(route) => format!("{verb} route {route}"),
             None if subject == ROUTES => format!("{verb} its routes"),
             None if subject == ARTIFACT => format!("{verb} its artifact"),
+            None if decision == Decision::Promote
+                && !full
+                && let Some(percent) =
+                    found.object.data["status"]["rollout"]["percent"].as_u64() =>
+            {
+                format!("{verb} revision {subject} from {percent}%")
+            }
             None => format!("{verb} revision {subject}"),
         };
         Ok(Self { words, key, value: format!("{subject}/{:.3}{detail}", jiff::Timestamp::now()) })

@@ -90,8 +90,9 @@ impl StateDir {
 
     /// By `NAMESPACE/NAME`.
     fn files(&self, folder: &Path) -> anyhow::Result<BTreeMap<String, PathBuf>> {
-        let entries = fs::read_dir(folder)
-            .with_context(|| format!("no `graff run` has used {}", self.0.display()))?;
+        let entries = fs::read_dir(folder).with_context(|| {
+            crate::BadInput(format!("no `graff run` has used {}", self.0.display()))
+        })?;
         let named = |path: PathBuf| {
             Some((path.file_name()?.to_str()?.strip_suffix(".json")?.replacen('.', "/", 1), path))
         };

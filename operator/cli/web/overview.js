@@ -10,7 +10,7 @@ const GISTS = {
   GraffSwitch: (it) => [it.mode, it.compared != null && `${number(it.compared)} compared`, it.failing && counted(it.failing, "route differs", "routes differ"), it.sync && `sync ${it.sync}`],
   BundleRelease: (it) => [it.percent != null && `offered to ${it.percent}%`, it.running != null && `${number(it.running)} running`],
   BundleServer: (it) => [it.releases != null && counted(it.releases, "release")],
-  CommentCluster: (it) => [it.engine && `on ${it.engine}`],
+  CommentCluster: (it) => [it.engine && `on ${it.engine}`, it.deadLetters && counted(it.deadLetters, "dead letter")],
 };
 
 function row(it) {

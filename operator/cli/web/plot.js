@@ -21,8 +21,8 @@ function ceiling(value) {
 }
 
 // `points` have a `time` in seconds. Each line is [label, class, a point's value or null], and breaks at a gap wider
-// than `step`.
-export function plot(title, points, lines, { unit = "", least = 0, step = Infinity, whenEmpty }) {
+// than `step`. With `holds`, a value stands until the next.
+export function plot(title, points, lines, { holds, unit = "", least = 0, step = Infinity, whenEmpty }) {
   const values = lines.map(([, , of]) => points.map((it) => [it.time, of(it)]).filter(([, value]) => value != null));
   if (!values.flat().length) return h("figure", null, h("figcaption", null, h("b", null, title)), quiet(whenEmpty));
   const [last, top] = [points.at(-1).time, ceiling(Math.max(least, ...values.flat().map(([, value]) => value)))];
@@ -36,7 +36,7 @@ export function plot(title, points, lines, { unit = "", least = 0, step = Infini
   const times = [[first, "start"], [last, "end"]].map(([time, anchor]) =>
     svg("text", { x: x(time), y: HEIGHT - 4, "text-anchor": anchor }, (last - first > 43200 ? DATE : CLOCK).format(time * 1000)));
   const paths = values.map((line, n) => {
-    const moves = line.map(([time, value], at) => `${at && time - line[at - 1][0] <= step ? "L" : "M"}${x(time)} ${y(value)}h0`);
+    const moves = line.map(([time, value], at) => `${at && holds ? `H${x(time)}` : ""}${at && time - line[at - 1][0] <= step ? "L" : "M"}${x(time)} ${y(value)}h0`);
     return svg("path", { class: `line ${lines[n][1]} ${line.length === 1 ? "lone" : ""}`, d: moves.join("") });
   });
   const keys = lines.map(([label, style], n) => h("span", { class: `key ${style}` }, `${label} ${number(values[n].at(-1)?.[1])}${unit}`));

@@ -22,10 +22,10 @@ function steps({ spec, status }) {
 
 function adoption({ points }) {
   const whenEmpty = "No device has been seen yet.";
-  const seen = points.at(-1)?.offered ? points : [];
+  const seen = points.at(-1)?.offered ? [...points, { ...points.at(-1), time: Math.max(points.at(-1).time, Date.now() / 1000) }] : [];
   return h("div", { class: "pair" },
-    plot("Devices", seen, [["offered", "", (it) => it.offered], ["running", "good", (it) => it.running]], { whenEmpty, least: 2 }),
-    plot("Failures", seen, [["failed", "bad", (it) => it.failed]], { whenEmpty, least: 2 }));
+    plot("Devices", seen, [["offered", "", (it) => it.offered], ["running", "good", (it) => it.running]], { whenEmpty, least: 2, holds: true }),
+    plot("Failures", seen, [["failed", "bad", (it) => it.failed]], { whenEmpty, least: 2, holds: true }));
 }
 
 function patches(adoption) {

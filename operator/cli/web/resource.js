@@ -2,7 +2,7 @@
 
 import { h, when } from "./dom.js";
 import { action, live } from "./live.js";
-import { badge, code, facts, prose, quiet, section, table, tone } from "./parts.js";
+import { badge, code, facts, problem, prose, quiet, section, table, tone } from "./parts.js";
 
 const withQuery = (path, query) => {
   const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
@@ -28,9 +28,9 @@ export class Place {
     return live(this.api("", { route: this.query.get("route") }), 1, ...[(it) => this.heading(it), ...views].map(whole));
   }
 
-  heading({ row, choices }) {
+  heading({ row, choices, problem: trouble }) {
     const title = h("div", { class: "title" }, h("h1", null, row.name, h("small", null, row.kind)), this.buttons(choices, null));
-    return [title, h("p", { class: `state ${tone(row.attention)}` }, badge(row.attention), h("b", null, row.reason), h("span", null, prose(row.message)))];
+    return [title, trouble && problem(trouble), h("p", { class: `state ${tone(row.attention)}` }, badge(row.attention), h("b", null, row.reason), h("span", null, prose(row.message)))];
   }
 
   buttons(choices, route) {

@@ -21,14 +21,14 @@ export function sitePage(place) {
     return [it.flow ? h("a", { href: place.link({ flow: it.flow }) }, type) : type, it.service, it.reason, number(it.failures), when(it.since), retry];
   };
   const flow = (it) => [h("a", { href: place.link({ flow: it.id }) }, it.name || it.id), code(it.about), number(it.messages), badge(it.notice), it.began && when(it.began)];
-  const [flows, dead] = live(place.api("/flows", { about: wanted }), 3,
-    (it) => table(["Flow", "About", "#Messages", "Outcome", "Began"], it.flows.map(flow), wanted ? "No flow is about that." : "No flows yet. They are kept for seven days."),
-    (it) => section("Dead letters", table(["Message", "Service", "Reason", "#Attempts", "Since", "Action"], it.dead.map(letter), "None.")));
-  const input = h("input", { type: "search", value: wanted, "aria-label": "Find flows", placeholder: "The id of a flow, saga, comment, discussion or user" });
+  const none = wanted ? "No flow is about that." : "No flows yet. They are kept for seven days.";
+  const flows = live(place.api("/flows", { about: wanted }), 5, (all) => table(["Flow", "About", "#Messages", "Outcome", "Began"], all.map(flow), none));
+  const dead = live(place.api("/dead-letters"), 3, (all) => table(["Message", "Service", "Reason", "#Attempts", "Since", "Action"], all.map(letter), "None."));
+  const input = h("input", { type: "search", value: wanted, "aria-label": "Find flows", placeholder: "The id of a flow, saga, comment or import" });
   const onsubmit = (event) => {
     event.preventDefault();
     location.hash = place.link({ about: input.value.trim() });
   };
   const search = h("form", { onsubmit }, input, h("button", { type: "submit" }, "Find"));
-  return [...place.show(about), dead, section("Flows", search, flows), place.timeline()];
+  return [...place.show(about), section("Dead letters", dead), section("Flows", search, flows), place.timeline()];
 }

@@ -33,7 +33,7 @@ function plots(points, step, [reference, subject]) {
   const mismatches = [["mismatched", "bad", ({ compared }) => (compared.total ? (100 * compared.bad) / compared.total : null)]];
   return h("div", { class: "pair" },
     plot("Mismatches", points, mismatches, { ...options, unit: "%" }),
-    plot("Latency", points, [...latency(reference, "reference", ""), ...latency(subject, "subject", "busy")], { ...options, unit: " ms" }));
+    plot("Latency", points, [...latency(reference, "reference", ""), ...latency(subject, "subject", "busy")], { step, unit: " ms", whenEmpty: "No request in Shadow or Compare was timed in the last hour." }));
 }
 
 // Marks the part of `text` that `other` does not share.

@@ -43,6 +43,7 @@ pub struct Vitals {
     pub is_ready: bool,
     pub store: Option<StoreVitals>,
     pub backup: Option<BackedUp>,
+    pub dead_letters: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +78,7 @@ fn answer<T>(outcome: Result<T, Problem>) -> Result<Json<T>, (StatusCode, String
 impl Site {
     pub fn admin_routes(self: &Arc<Self>) -> Router {
         let chunk = async |site: Shared, Path((id, number)): Path<(Uuid, i64)>, body: Bytes| {
+            answer(site.store.gate.has_room().map_err(Problem::from)).map(drop)?;
             answer(site.stage_chunk(id, number, &body).await)
         };
         let word = async |site: Shared, Path(id): Path<Uuid>, Json(word): Json<Word>| {
@@ -121,6 +123,7 @@ impl Site {
             revision: settings.revision,
             is_ready: self.is_ready(),
             obstacle: self.obstacle(),
+            dead_letters: self.metrics.dead_letters(),
             ..Vitals::default()
         };
         let ask_store = async {

@@ -11,6 +11,8 @@ use crate::Site;
 use crate::problem::{Outcome, Problem};
 
 const MOST_FLOWS: usize = 30;
+/// Of one flow's messages, so that a list stays cheap for the store that serves readers.
+const MOST_SUMMED: u32 = 200;
 
 #[derive(Serialize, Deserialize)]
 pub struct FlowSummary {
@@ -19,6 +21,7 @@ pub struct FlowSummary {
     pub began: Option<Timestamp>,
     /// What its first message is about.
     pub about: String,
+    /// Up to 200.
     pub messages: usize,
     /// Its last notice, such as completed, compensated or dead.
     pub notice: Option<String>,
@@ -62,7 +65,10 @@ impl Site {
                 .filter_map(|it| it.context.flowid)
             {
                 if flows.len() < MOST_FLOWS && seen.insert(id.clone()) {
-                    flows.extend(summary(id.clone(), &log.flow(&id).await?.0));
+                    let start = log
+                        .find(Search { most: MOST_SUMMED, ..By::Flow(id.clone()).into() })
+                        .await?;
+                    flows.extend(summary(id, &start));
                 }
             }
         }

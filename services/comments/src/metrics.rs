@@ -94,6 +94,15 @@ impl Metrics {
         self.seconds[usize::from(is_write)].observe(began.elapsed().as_secs_f64());
     }
 
+    /// None where this role does not count them, or has yet to.
+    pub fn dead_letters(&self) -> Option<u64> {
+        let families = self.backlog.collect();
+        let all = families.iter().flat_map(|family| family.get_metric());
+        let dead =
+            all.filter(|series| series.get_label().iter().any(|label| label.value() == "dead"));
+        dead.map(|series| series.get_gauge().get_value() as u64).reduce(|sum, count| sum + count)
+    }
+
     pub fn requests_and_failures(&self) -> (u64, u64) {
         let families = self.requests.collect();
         families.iter().flat_map(|family| family.get_metric()).fold(

@@ -97,6 +97,10 @@ impl History {
         [last.reference, last.subject] = line.draws.each_ref().map(Latency::of);
     }
 
+    pub fn forget(&mut self, series: &Series) {
+        self.0.remove(series);
+    }
+
     pub fn forget_the_old(&mut self, now: i64) {
         self.0.retain(|_, line| {
             line.points.drain(..line.points.partition_point(|it| it.time <= now - SPAN));

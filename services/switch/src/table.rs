@@ -113,6 +113,12 @@ impl Table {
                 })),
             }
         };
+        let history: Arc<Mutex<History>> =
+            previous.map(|table| table.history.clone()).unwrap_or_default();
+        let last_trial = previous.and_then(|table| Some(&table.canary.as_ref()?.config.trial));
+        if config.canary.as_ref().is_some_and(|canary| Some(&canary.trial) != last_trial) {
+            history.lock().forget(&Series::Canary);
+        }
         Ok(Self {
             revision: config.revision,
             legacy: config
@@ -124,7 +130,7 @@ impl Table {
             canary: config.canary.as_ref().map(canary).transpose()?,
             limits: config.limits,
             sync: config.sync.clone(),
-            history: previous.map(|table| table.history.clone()).unwrap_or_default(),
+            history,
             routes: Routes::new(config, previous, metrics)?,
         })
     }

@@ -56,6 +56,19 @@ async fn what_pack_prints_runs_alone_and_packing_again_gives_the_same_digest() {
 }
 
 #[tokio::test]
+async fn what_pack_cannot_know_keeps_its_release_from_being_applied() {
+    let root = tempfile::tempdir().unwrap();
+    for (app, field) in App::all().iter().zip(["runtimeVersion", "deploymentKey"]) {
+        let source = write_folder(&root.path().join(&app.name), &app.files("A"));
+        let file = root.path().join("release.json");
+        std::fs::write(&file, pack(root.path(), &source, &[]).to_string()).unwrap();
+        let refused = graff(&["validate", file.to_str().unwrap()]).await;
+        assert_eq!(refused.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&refused.stderr).contains(field));
+    }
+}
+
+#[tokio::test]
 async fn push_puts_an_artifact_where_the_origin_finds_it_and_prints_no_secret() {
     let (mut server, [expo, code_push, _]) = (Server::start(Stack::Files).await, App::all());
     let urls = [

@@ -79,6 +79,8 @@ on_the_cluster! {
 
     async fn a_release_shows_its_adoption_and_is_aborted_but_not_by_a_viewer() {
         let mut site = Site::of("BundleRelease", "console-release", false).await;
+        // By name alone it would come after its server.
+        site.name = "shop".into();
         let (console, artifacts) = (console_of(&site), Artifacts::start(NODE).await);
         let app = App { namespace: site.namespace.clone(), ..App::new(Protocol::CodePush, "app") };
         let release = |code| json!({"artifact": artifacts.put(zip(&app.files(code)))});

@@ -24,6 +24,9 @@ pub struct CommentClusterStatus {
     /// The last backup that succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupStatus>,
+    /// Messages that have used up their attempts, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letters: Option<i64>,
     /// The operator's own record, from which another leader carries on. Its format is private.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ledger: Option<String>,

@@ -19,6 +19,9 @@ use crate::kind::{Kind, Name};
 use crate::target::{Target, TargetArgs};
 use crate::{BadInput, print};
 
+/// How long a pod has to answer, where there is another to ask.
+const PROBE: std::time::Duration = std::time::Duration::from_secs(3);
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Import an export of Disqus, WordPress or Graff. It is all or nothing, and a second run adds only what is new
@@ -57,7 +60,14 @@ pub async fn admin_port(target: &Target, site: &CommentCluster) -> anyhow::Resul
     let name = site.name_any();
     let mut ports =
         target.admin_ports(site, &credentials_name(&name), &api_selector(&name)).await?;
-    ports.pop().with_context(|| format!("no pod of {name} is running; `graff status` says why"))
+    while let Some(port) = ports.pop() {
+        let answers =
+            async || matches!(tokio::time::timeout(PROBE, port.connect()).await, Ok(Ok(_)));
+        if ports.is_empty() || answers().await {
+            return Ok(port);
+        }
+    }
+    anyhow::bail!("no pod of {name} is running; `graff status` says why")
 }
 
 pub async fn run(command: Command, target: TargetArgs) -> anyhow::Result<()> {

@@ -70,6 +70,7 @@ pub async fn run(Args { listen }: Args, target: TargetArgs) -> anyhow::Result<()
         .route("/traffic", get(pods::traffic))
         .route("/adoption", get(pods::adoption))
         .route("/flows", get(pods::flows))
+        .route("/dead-letters", get(pods::dead_letters))
         .route("/flow", get(pods::flow))
         .route("/retries", post(pods::retry));
     let routes = assets::routes()

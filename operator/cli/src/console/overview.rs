@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Json;
 use futures::StreamExt;
 use graff_api::status::{READY, STALLED, Time};
@@ -16,9 +17,11 @@ use tokio::sync::watch;
 
 use super::{Answer, State};
 use crate::kind::{Found, Kind};
-use crate::state_dir::key;
+use crate::state_dir::{ADMIN_ANNOTATION, StateDir, key};
 use crate::target::{Target, refusal};
 
+/// A watch whose connection has died without a word is begun anew after so long.
+const WATCH_SECONDS: u32 = 30;
 /// How the reasons for an outage end.
 const OUTAGES: [&str; 3] = ["Unavailable", "Unreachable", "Degraded"];
 
@@ -52,11 +55,14 @@ pub struct Row {
 
 impl Row {
     pub fn of(found: &Found) -> Self {
-        let (status, condition) = (&found.object.data["status"], found.condition());
+        let status = &found.object.data["status"];
+        let is_taken_up = status["observedGeneration"].as_i64() == found.object.metadata.generation;
+        let condition = found.condition().filter(|_| is_taken_up);
         let routes = || status["routes"].as_array().into_iter().flatten();
         let failing = routes().filter(|it| it["verdict"] == "Fail").count();
         let waits = [&status["rollout"], &status["proxy"]].iter().any(|it| it["phase"] == "Paused")
-            || routes().any(|it| it["auto"]["awaitingApproval"] == true);
+            || routes().any(|it| it["auto"]["awaitingApproval"] == true)
+            || status["deadLetters"].is_number();
         let attention = match condition.as_ref().map(|it| it.type_.as_str()) {
             None => Attention::Unmanaged,
             Some(STALLED) => Attention::Stalled,
@@ -79,9 +85,11 @@ impl Row {
                 json!({"percent": status["rollout"]["percent"], "running": status["devices"]["running"]})
             }
             Kind::Server => json!({"releases": status["releases"]}),
-            Kind::Comments => json!({"engine": status["store"]["engine"]}),
+            Kind::Comments => {
+                json!({"engine": status["store"]["engine"], "deadLetters": status["deadLetters"]})
+            }
         };
-        let unmanaged = ("".into(), "not taken up by an operator yet".into(), None);
+        let unmanaged = ("".into(), "its latest spec has not been taken up yet".into(), None);
         let (reason, message, since) = condition
             .map_or(unmanaged, |it| (it.reason, it.message, Some(it.last_transition_time)));
         let (namespace, name) =
@@ -137,11 +145,14 @@ async fn follow(
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
         };
-        let mut events = pin!(watcher::watcher(api, watcher::Config::default()).default_backoff());
+        let mut events = pin!(
+            watcher::watcher(api, watcher::Config::default().timeout(WATCH_SECONDS))
+                .default_backoff()
+        );
         loop {
             // A watch that has come back says nothing until something changes. One that still fails says so again.
             let Ok(Some(event)) =
-                tokio::time::timeout(Duration::from_secs(65), events.next()).await
+                tokio::time::timeout(Duration::from_secs(120), events.next()).await
             else {
                 seen.send_modify(|seen| seen.problem = None);
                 continue;
@@ -175,11 +186,10 @@ async fn follow(
                     continue 'scope;
                 }
                 Err(
-                    watcher::Error::InitialListFailed(error)
-                    | watcher::Error::WatchStartFailed(error)
-                    | watcher::Error::WatchFailed(error),
-                ) => Some(graff_runtime::causes(refusal(error).as_ref())),
-                // It has fallen behind, and lists again.
+                    watcher::Error::InitialListFailed(error @ kube::Error::Api(_))
+                    | watcher::Error::WatchStartFailed(error @ kube::Error::Api(_)),
+                ) => Some(refusal(error).to_string()),
+                // It tries again, and each request finds out for itself whether the cluster answers.
                 Err(_) => continue,
             };
             seen.send_modify(|seen| (seen.is_known, seen.problem) = (true, problem));
@@ -187,10 +197,29 @@ async fn follow(
     }
 }
 
+/// Says so if the `graff run` that wrote `state` has ended.
+pub async fn stopped(state: &StateDir) -> Option<String> {
+    let one = [Kind::Switch, Kind::Server, Kind::Comments]
+        .into_iter()
+        .find_map(|kind| state.all(kind, None).ok()?.pop())?;
+    let refused = tokio::net::TcpStream::connect(one.object.annotations().get(ADMIN_ANNOTATION)?)
+        .await
+        .is_err();
+    refused.then(|| "This `graff run` has ended. What you see is the last that it stored.".into())
+}
+
 pub async fn list(console: State) -> Answer {
     let (mut rows, mut problems) = (Vec::new(), Vec::new());
-    if let Target::Local(..) = console.target {
-        rows.extend(console.target.list(false).await?.iter().map(Row::of));
+    match &console.target {
+        Target::Local(state, _) => {
+            rows.extend(console.target.list(false).await?.iter().map(Row::of));
+            problems.extend(stopped(state).await);
+        }
+        Target::Cluster(client) => {
+            let answer =
+                tokio::time::timeout(Duration::from_secs(5), client.apiserver_version()).await;
+            answer.context("the cluster does not answer")?.map_err(refusal)?;
+        }
     }
     for mut kind in console.overview.0.clone() {
         let seen = kind.wait_for(|seen| seen.is_known).await?;

@@ -32,8 +32,10 @@ pub async fn traffic(console: State, found: Found, Query(Focus { route }): Query
     let series = &route.clone().map_or(Series::AllRoutes, Series::Route);
     let ask = |mut proxy: Connection| async move {
         let samples: Vec<Sample> = proxy.call(SAMPLES_PATH, &()).await?;
-        let plot: Vec<Point> = proxy.call(HISTORY_PATH, series).await?;
-        let canary: Vec<Point> = proxy.call(HISTORY_PATH, &Series::Canary).await?;
+        // The differences are worth showing without the plots.
+        let plot: Vec<Point> = proxy.call(HISTORY_PATH, series).await.unwrap_or_default();
+        let canary: Vec<Point> =
+            proxy.call(HISTORY_PATH, &Series::Canary).await.unwrap_or_default();
         Ok((samples, [plot, canary]))
     };
     let (heard, problems) = ask_proxies(&console.target, &switch, ask).await?;
@@ -74,9 +76,11 @@ pub struct Search {
 }
 
 pub async fn flows(console: State, found: Found, Query(Search { about }): Query<Search>) -> Answer {
-    let mut site = site(&console, &found).await?;
-    let flows: Value = site.call(FLOWS, &about).await?;
-    Ok(Json(json!({"flows": flows, "dead": site.call::<Value>(DEAD_LETTERS, &()).await?})))
+    Ok(Json(site(&console, &found).await?.call(FLOWS, &about).await?))
+}
+
+pub async fn dead_letters(console: State, found: Found) -> Answer {
+    Ok(Json(site(&console, &found).await?.call(DEAD_LETTERS, &()).await?))
 }
 
 #[derive(Deserialize)]

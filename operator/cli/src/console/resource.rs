@@ -15,7 +15,7 @@ use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::overview::Row;
+use super::overview::{Row, stopped};
 use super::{Answer, Console, State, Trouble};
 use crate::decide::Order;
 use crate::kind::{Found, Kind};
@@ -82,7 +82,7 @@ pub struct Focus {
     pub route: Option<String>,
 }
 
-pub async fn show(mut found: Found, focus: axum::extract::Query<Focus>) -> Answer {
+pub async fn show(console: State, mut found: Found, focus: axum::extract::Query<Focus>) -> Answer {
     let mut choices = Vec::new();
     for route in std::iter::once(None).chain(focus.route.as_deref().map(Some)) {
         choices.extend(
@@ -101,11 +101,16 @@ pub async fn show(mut found: Found, focus: axum::extract::Query<Focus>) -> Answe
     let samples = switch.as_ref().map(|it| samples_for_a_pass(&it.spec.gate));
     let suggestions = switch.as_ref().map(crate::diff::suggestions).filter(|it| !it.is_null());
     let suggestions = suggestions.map(|it| graff_api::yaml::to_string(&it)).transpose()?;
+    let problem = match &console.target {
+        Target::Local(state, _) => stopped(state).await,
+        Target::Cluster(_) => None,
+    };
+    choices.retain(|_| problem.is_none());
     found.tidy();
     let data = &found.object.data;
     Ok(Json(json!({
         "row": Row::of(&found), "spec": data["spec"], "status": data["status"], "choices": choices,
-        "suggestions": suggestions, "samplesForAPass": samples,
+        "suggestions": suggestions, "samplesForAPass": samples, "problem": problem,
     })))
 }
 

@@ -59,7 +59,7 @@ pub fn start(
     address: SocketAddr,
     host: &Host,
 ) -> anyhow::Result<Hosted<Comments>> {
-    let (ports, stored) = (Ports::open(address)?, host.state.load(&wanted.resource).ok().flatten());
+    let (ports, stored) = (Ports::open(address)?, host.state.load(&wanted.resource)?);
     let (address, first) = (ports.addresses.http, wanted.clone());
     wanted.resource = stored.unwrap_or(wanted.resource);
     let mut runner =

@@ -20,6 +20,10 @@ pub fn describe(site: CommentCluster) -> String {
             status.backup.map(|it| format!("{}, {}", it.path, HumanBytes(it.bytes.unsigned_abs()))),
         ),
         (
+            "Dead letters:",
+            status.dead_letters.map(|count| format!("{count}; see `graff flows dead`")),
+        ),
+        (
             "API:",
             status.rollout.as_ref().filter(|it| it.revision != it.stable_revision).map(rollout),
         ),

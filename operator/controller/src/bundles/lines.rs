@@ -55,6 +55,8 @@ struct Line {
     status: BundleReleaseStatus,
     /// The status as it was last handed out, and when.
     shown: (BundleReleaseStatus, Timestamp),
+    /// Whether `status` has moved on from that.
+    unshown: bool,
     /// Why the rollout can't be planned.
     unplanned: Option<Health>,
     edited: Timestamp,
@@ -70,7 +72,8 @@ struct Line {
 pub struct Lines {
     /// By `NAMESPACE/NAME`.
     lines: BTreeMap<String, Line>,
-    cursor: Cursor,
+    /// It moves with any news from the origin.
+    pub cursor: Cursor,
     /// When the edges will have told a new origin what they saw while it was away.
     settled: Option<Timestamp>,
     /// Whether the origin knows which lines there are.
@@ -115,6 +118,7 @@ impl Lines {
             report: None,
             status,
             shown,
+            unshown: false,
             unplanned: None,
             edited: now,
             due: None,
@@ -229,6 +233,9 @@ impl Lines {
         let mut due = Vec::new();
         for (name, line) in &mut self.lines {
             let edited = line.status.observed_generation != line.wanted.generation;
+            if !(changed || edited || line.stale || line.unshown) {
+                continue;
+            }
             let restated =
                 (changed || edited || line.stale) && line.restate(name, &self.surroundings, now);
             let (shown, at) = &line.shown;
@@ -243,6 +250,7 @@ impl Lines {
                 ));
                 line.shown = (line.status.clone(), now);
             }
+            line.unshown = line.shown.0 != line.status;
         }
         due
     }

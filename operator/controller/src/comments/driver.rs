@@ -26,7 +26,7 @@ use crate::operator::Operator;
 use crate::{expose, gray, ledger};
 
 const TICK: Duration = Duration::from_secs(1);
-/// Between the reconciles of a site that is ready and holds data. An edit does not wait for it.
+/// Between the reconciles of a site that is ready. An edit does not wait for it.
 const REST: Duration = Duration::from_secs(5);
 
 /// Reconciles the sites of the namespaces in `scopes`, for ever. None stands for all.
@@ -112,9 +112,7 @@ impl sessions::Session for Session {
             .await;
         Ok(match settings {
             Some(settings) if self.push(&settings).await => TICK / 10,
-            _ if health.level == Level::Ready && status.store.is_some_and(|it| it.holds_data) => {
-                REST
-            }
+            _ if health.level == Level::Ready => REST,
             _ => TICK,
         })
     }

@@ -84,6 +84,10 @@ pub fn plan(
         observed.heard_of(API.stable).filter(|it| gray::revision_of(&it.pod) == rollout.stable);
     let mut concerns: Vec<_> =
         current.filter_map(|it| report(it.vitals.as_ref().ok()?, status)).collect();
+    // In a split site a worker counts them.
+    for vitals in observed.heard.iter().filter_map(|it| it.vitals.as_ref().ok()) {
+        super::report::note_dead_letters(vitals, status);
+    }
     concerns.extend(observed.pods_of(API.stable).concern("API", &rollout, 1));
 
     let mut settings = wanted.settings(status.store.as_ref());

@@ -9,7 +9,10 @@ use crate::health::{Health, Level, whole_second};
 fn health(obstacle: &Obstacle) -> Health {
     let level = if matches!(
         obstacle,
-        Obstacle::StoreEmpty | Obstacle::OtherStore | Obstacle::RestoreFailed(_)
+        Obstacle::StoreEmpty
+            | Obstacle::OtherStore
+            | Obstacle::VolumeFull
+            | Obstacle::RestoreFailed(_)
     ) {
         Level::Stalled
     } else {
@@ -28,6 +31,12 @@ pub fn note_store(store: StoreVitals, status: &mut CommentClusterStatus) {
     });
 }
 
+pub fn note_dead_letters(vitals: &Vitals, status: &mut CommentClusterStatus) {
+    if let Some(count) = vitals.dead_letters {
+        status.dead_letters = (count > 0).then_some(count.cast_signed());
+    }
+}
+
 /// Notes the store and the last backup, and gives what is wrong.
 pub fn report(vitals: &Vitals, status: &mut CommentClusterStatus) -> Option<Health> {
     vitals
@@ -36,6 +45,7 @@ pub fn report(vitals: &Vitals, status: &mut CommentClusterStatus) -> Option<Heal
         .filter(|_| vitals.is_ready)
         .into_iter()
         .for_each(|store| note_store(store, status));
+    note_dead_letters(vitals, status);
     if let Some((backup, time)) = vitals.backup.as_ref().and_then(|it| Some((it, it.time?))) {
         let (last_success_time, bytes) =
             (whole_second(time.timestamp()), backup.bytes.cast_signed());

@@ -53,7 +53,7 @@ struct Saving {
 }
 
 impl Adoption {
-    /// Keeps the whole span in a bounded number of points, the last of which is the present. Returns whether it was news.
+    /// Keeps the whole span in a bounded number of points, the last of which is the latest. Returns whether it was news.
     fn add(&mut self, new: Point) -> bool {
         let is_news =
             self.points.last().is_none_or(|last| Point { time: new.time, ..*last } != new);

@@ -100,6 +100,13 @@ fn in_the_lab(group: &str) -> Vec<Row> {
     let (lab, this) = (repository("tests/lab/cluster"), std::env::current_exe().unwrap());
     let installed = Command::new(repository("tests/lab/install"))
         .arg(this.parent().unwrap())
+        // Fifty pods share two cores.
+        .args([
+            "--set",
+            "pods.resources.requests.cpu=10m",
+            "--set",
+            "bundles.originResources.requests.cpu=10m",
+        ])
         .stdout(std::io::stderr())
         .status();
     assert!(installed.unwrap().success(), "the lab cluster did not start");

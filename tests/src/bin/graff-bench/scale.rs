@@ -7,7 +7,8 @@ use std::time::Instant;
 use futures::{StreamExt, stream};
 use graff_tests::bundles::app::{App, Protocol};
 use graff_tests::bundles::artifacts::{Artifacts, zip};
-use graff_tests::cluster::{NODE, SYSTEM, Site, run, service};
+use graff_tests::client::Client;
+use graff_tests::cluster::{NODE, SYSTEM, Site, pod_address, run, service};
 use graff_tests::comments::{self, SECRET};
 use graff_tests::console::Console;
 use graff_tests::local::{health, resource, secret};
@@ -238,11 +239,16 @@ pub async fn operator() -> Vec<Row> {
 
     seconds(30.0).await;
     let leader = operators().await[0];
+    let pods = run("kubectl", &["-n", SYSTEM, "get", "pods", "-o=json"], "").await.unwrap();
+    let metrics = pod_address(&serde_json::from_str::<Value>(&pods).unwrap()["items"][0], 9090);
     let (began, cpu, written, mut resident) =
         (Instant::now(), cpu_seconds(leader), writes().await, Vec::new());
     let share = || 100.0 * (cpu_seconds(leader) - cpu) / began.elapsed().as_secs_f64();
     for minute in 1..=REST_MINUTES {
-        seconds(60.0).await;
+        for _ in 0..2 {
+            seconds(30.0).await;
+            assert!(Client::new(metrics).get("/metrics").await.text().contains("app-999"));
+        }
         resident.push(memory(leader, "VmRSS"));
         eprintln!(
             "at rest for {minute} min: {:.1} MiB, {:.2}% of a core",
@@ -259,6 +265,7 @@ pub async fn operator() -> Vec<Row> {
         Row::new("Its memory in the last five minutes", "MiB", late)
             .beside("the first five", early)
             .at_most(Some(1.05)),
+        Row::new("Of that, what is not the mapped binary", "MiB", memory(leader, "RssAnon")),
         Row::new("Its peak memory, over all of this", "MiB", peak().await.max(first_peak))
             .at_most(Some(64.0)),
     ]);

@@ -7,12 +7,15 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use graff_api::bundles::ServerRef;
+use graff_api::manifest::{FieldError, decode};
 use graff_bundles::origin::protocol::Settings;
 use graff_runtime::admin::Credentials;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -38,10 +41,27 @@ pub struct ServerView {
     pub trouble: Option<Health>,
 }
 
+/// A BundleRelease. Its spec and status are seldom read, and take a tenth of the memory as text.
+#[derive(Clone)]
+pub struct Release {
+    /// Without its data.
+    pub head: DynamicObject,
+    pub names_server: bool,
+    data: Box<str>,
+}
+
+impl Release {
+    /// `spec` or `status`.
+    pub fn decode<T: DeserializeOwned>(&self, part: &str) -> Result<T, FieldError> {
+        let data: Value = serde_json::from_str(&self.data).expect("it was written as JSON");
+        decode(&data[part], part)
+    }
+}
+
 #[derive(Default)]
 pub struct Shared {
     /// By `NAMESPACE/NAME`.
-    pub releases: BTreeMap<String, Arc<DynamicObject>>,
+    pub releases: BTreeMap<String, Arc<Release>>,
     /// Those that came, changed or went since the release task last looked.
     pub touched: BTreeSet<String>,
     /// With the uid of the server that it is of.
@@ -97,7 +117,10 @@ impl Hubs {
 
     pub fn put(self: &Arc<Self>, mut release: DynamicObject) {
         release.metadata.managed_fields = None;
-        release.annotations_mut().retain(|key, _| key.starts_with("graff.dev/"));
+        let mut annotations = release.metadata.annotations.take().unwrap_or_default();
+        annotations.retain(|key, _| key.starts_with("graff.dev/"));
+        release.metadata.annotations = Some(annotations).filter(|it| !it.is_empty());
+        release.metadata.labels = None;
         let server: Option<ServerRef> =
             serde_json::from_value(release.data["spec"]["server"].clone()).unwrap_or_default();
         let hub = self.of(server_of(&release.namespace().unwrap_or_default(), server.as_ref()));
@@ -108,7 +131,7 @@ impl Hubs {
             before.remove(&line);
         }
         let mut shared = hub.shared.lock();
-        let known = shared.releases.get(&line);
+        let known = shared.releases.get(&line).map(|known| &known.head);
         if known.is_some_and(|known| known.uid() == release.uid() && !is_current(&release, known)) {
             return;
         }
@@ -119,7 +142,10 @@ impl Hubs {
             shared.touched.insert(line.clone());
             hub.news.notify_one();
         }
-        shared.releases.insert(line, release.into());
+        let data = release.data.take().to_string().into();
+        shared
+            .releases
+            .insert(line, Release { head: release, names_server: server.is_some(), data }.into());
     }
 
     pub fn remove_one(&self, line: &str) {

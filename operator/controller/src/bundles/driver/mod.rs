@@ -39,7 +39,9 @@ pub async fn run(operator: Arc<Operator>, scopes: &[Option<&str>]) {
 
 async fn watch_releases(hubs: &Arc<Hubs>, scope: Option<&str>) {
     let api = scoped(&hubs.operator.client, scope, &ApiResource::erase::<BundleRelease>(&()));
-    let mut events = std::pin::pin!(watcher(api, watcher::Config::default()).default_backoff());
+    // A page is held whole before it is trimmed.
+    let pages = watcher::Config::default().page_size(50);
+    let mut events = std::pin::pin!(watcher(api, pages).default_backoff());
     let (mut listed, mut first) = (HashSet::new(), true);
     while let Some(event) = events.next().await {
         match event {

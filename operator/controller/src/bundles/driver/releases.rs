@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use graff_api::bundles::{BundleReleaseStatus, BundleServer};
-use graff_api::manifest::decode;
+use graff_api::bundles::BundleServer;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 
-use super::hub::{Hub, Hubs, ServerKey, ServerView};
+use super::hub::{Hub, Hubs, Release, ServerKey, ServerView};
 use super::statuses::Statuses;
 use crate::bundles::{Lines, Link, Origin, Wanted, admit, origin_away};
 use crate::children::Owner;
@@ -20,7 +19,9 @@ use crate::cluster::lookups::Lookup;
 use crate::health::{Health, Level};
 
 const TICK: Duration = Duration::from_millis(250);
-/// Secrets and namespaces are not watched, so every release is looked at again this often.
+/// Once nothing has happened for a while. Edits and decisions do not wait for it.
+const REST: Duration = Duration::from_secs(1);
+/// Secrets and namespaces are not watched, so a release that depends on one is looked at again this often.
 const REVIEW: Duration = Duration::from_secs(3);
 /// Counts alone write a status no more often than this.
 const COUNTER_INTERVAL: SignedDuration = SignedDuration::from_secs(8);
@@ -42,7 +43,8 @@ struct Task {
     refused: Lines,
     /// When each release's spec was first seen as it is, with its uid.
     seen: HashMap<String, (Option<String>, Wanted, Instant)>,
-    /// Those that wait for a lookup.
+    /// Those that depend on a lookup, and those that wait for one.
+    dependent: BTreeSet<String>,
     waiting: BTreeSet<String>,
     /// Those of which it is not known yet whether the server takes them.
     undecided: BTreeSet<String>,
@@ -62,6 +64,7 @@ pub async fn run(hubs: Arc<Hubs>, key: ServerKey, hub: Arc<Hub>) {
         taken: Lines::default(),
         refused: Lines::default(),
         seen: HashMap::new(),
+        dependent: BTreeSet::new(),
         waiting: BTreeSet::new(),
         undecided: BTreeSet::new(),
         accepted: BTreeSet::new(),
@@ -70,23 +73,29 @@ pub async fn run(hubs: Arc<Hubs>, key: ServerKey, hub: Arc<Hub>) {
         unmade: None,
     };
     let (mut reviewed, mut allowed) = (Instant::now(), None);
+    let mut stirred = Instant::now();
     loop {
-        let _quiet = tokio::time::timeout(TICK, task.hub.news.notified()).await;
+        let tick = if stirred.elapsed() < 10 * REST { TICK } else { REST };
+        let (edited, cursor) =
+            (tokio::time::timeout(tick, task.hub.news.notified()).await.is_ok(), task.taken.cursor);
         if task.hubs.unlisted.load(Relaxed) > 0 {
             continue;
         }
         let server = task.hub.shared.lock().server.as_ref().map(|(_, view)| view.clone());
         let selector = server.as_ref().map(|server| server.allowed.clone());
-        let all =
-            std::mem::replace(&mut allowed, selector) != allowed || reviewed.elapsed() >= REVIEW;
-        if all {
+        let all = std::mem::replace(&mut allowed, selector) != allowed;
+        if reviewed.elapsed() >= REVIEW {
             reviewed = Instant::now();
+            task.waiting.append(&mut task.dependent);
         }
         task.review(server.as_ref(), all);
         let trouble = match &server {
             Some(server) => task.exchange(server).await,
             None => Some(task.find_server().await),
         };
+        if edited || trouble.is_some() || task.taken.cursor != cursor {
+            stirred = Instant::now();
+        }
         let (public_url, now) =
             (server.map(|server| server.public_url).unwrap_or_default(), Timestamp::now());
         statuses.queue(task.taken.statuses(&public_url, trouble.clone(), COUNTER_INTERVAL, now));
@@ -120,7 +129,8 @@ impl Task {
         self.hub.shared.lock().taken = self.accepted.len();
     }
 
-    fn review_one(&mut self, name: String, release: &DynamicObject, server: Option<&ServerView>) {
+    fn review_one(&mut self, name: String, whole: &Release, server: Option<&ServerView>) {
+        let release = &whole.head;
         let (uid, generation, annotations) =
             (release.uid(), release.metadata.generation.unwrap_or(0), release.annotations());
         let known = self.seen.get(&name);
@@ -133,8 +143,7 @@ impl Task {
         if !known.is_some_and(|(known, it, _)| {
             (known, it.generation, &it.annotations) == (&uid, generation, annotations)
         }) {
-            let spec = decode(&release.data["spec"], "spec")
-                .map_err(|error| Health::stalled("InvalidSpec", error));
+            let spec = whole.decode("spec").map_err(|error| Health::stalled("InvalidSpec", error));
             self.seen.insert(
                 name.clone(),
                 (
@@ -146,6 +155,9 @@ impl Task {
         }
         let (_, mut wanted, since) = self.seen[&name].clone();
         let namespace = release.namespace().unwrap_or_default();
+        if namespace != self.key.0 {
+            self.dependent.insert(name.clone());
+        }
         let lines = match self.admit(&namespace, server) {
             Ok(()) => {
                 self.accepted.insert(name.clone());
@@ -165,13 +177,13 @@ impl Task {
             }
         };
         let mut secret = |secret_name: &str| {
+            self.dependent.insert(name.clone());
             self.hubs
                 .lookups
                 .secret(&namespace, secret_name, since, WAITING)
                 .inspect_err(|_| _ = self.waiting.insert(name.clone()))
         };
-        let stored =
-            || decode::<BundleReleaseStatus>(&release.data["status"], "status").unwrap_or_default();
+        let stored = || whole.decode("status").unwrap_or_default();
         lines.want(&name, wanted, &mut secret, stored, Timestamp::now());
     }
 
@@ -224,8 +236,7 @@ impl Task {
     /// Makes the default server for a release that names none.
     async fn find_server(&mut self) -> Health {
         let (namespace, name) = self.key.clone();
-        let unnamed = |release: &Arc<DynamicObject>| release.data["spec"]["server"].is_null();
-        let wanted = self.hub.shared.lock().releases.values().any(unnamed);
+        let wanted = self.hub.shared.lock().releases.values().any(|it| !it.names_server);
         if !wanted {
             self.missing_since = None;
         } else if self.missing_since.get_or_insert_with(Instant::now).elapsed() >= DEFAULT_DELAY {

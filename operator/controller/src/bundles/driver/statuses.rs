@@ -82,20 +82,22 @@ async fn drain(operator: Arc<Operator>, queue: Arc<Mutex<Queue>>, hub: Arc<Hub>)
         let Some((line, status, events)) = queue.lock().next() else { return };
         let release = hub.shared.lock().releases.get(&line).cloned();
         let mut again = None;
-        if let Some(release) = release {
+        if let Some(release) = release.as_ref().map(|it| &it.head) {
             let (owner, started) =
-                (Owner::of(ApiResource::erase::<BundleRelease>(&()), "", &release), Instant::now());
-            let written = operator.writer.set_status(&owner, &release, &status).await;
+                (Owner::of(ApiResource::erase::<BundleRelease>(&()), "", release), Instant::now());
+            let written = operator.writer.set_status(&owner, release, &status).await;
             operator.count("BundleRelease", written.as_ref().err(), started);
             match written {
                 Ok(written) => {
                     operator.writer.announce(&owner, &written, events);
                     // The watch brings anything else. This only spares the next write a conflict.
                     let mut shared = hub.shared.lock();
-                    if let Some(known) =
-                        shared.releases.get_mut(&line).filter(|known| is_current(&release, known))
+                    if let Some(known) = shared
+                        .releases
+                        .get_mut(&line)
+                        .filter(|known| is_current(release, &known.head))
                     {
-                        Arc::make_mut(known).metadata.resource_version =
+                        Arc::make_mut(known).head.metadata.resource_version =
                             written.metadata.resource_version;
                     }
                 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use graff_api::status::READY;
 use graff_api::switch::{GraffSwitch, GraffSwitchStatus};
 use graff_switch::admin::Read;
-use graff_switch::config::Config;
+use graff_switch::config::{Config, Mode};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
@@ -30,6 +31,8 @@ use crate::switch::slots::{self, CONFIG, CONFIG_KEY};
 /// Counters alone write the status no more often than this.
 const COUNTER_INTERVAL: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
+/// For a switch that has had no request for a counter interval, and waits for nothing. Edits and pods do not wait for it.
+const REST: Duration = Duration::from_secs(5);
 /// Clients are waiting.
 const HOLD_TICK: Duration = Duration::from_millis(25);
 const CANARY_TICK: Duration = Duration::from_millis(250);
@@ -44,6 +47,7 @@ pub struct Session {
     /// Why `stored` could not be read. Planning without it could bring back a rolled-back revision.
     unreadable: Option<Health>,
     last_write: Option<Instant>,
+    last_request: Instant,
     /// While statuses can't be stored, no verdict can be acted on.
     cut_off: bool,
     pub config: Option<Config>,
@@ -65,6 +69,7 @@ impl Session {
             working: State::default(),
             unreadable: None,
             last_write: None,
+            last_request: Instant::now(),
             cut_off: false,
             config: None,
             sources: Sources::new(),
@@ -215,6 +220,10 @@ impl Session {
         };
         let pods = context.cache.pods(owner);
         let proxies = self.proxies.hear(&pods, listening.then_some(&read)).await;
+        if proxies.iter().any(|it| it.report.as_ref().is_none_or(|it| it.tally.requests.total > 0))
+        {
+            self.last_request = Instant::now();
+        }
         if let Some(credentials) = self.proxies.credentials.get() {
             self.workers.hear(&pods, credentials).await;
         }
@@ -291,18 +300,31 @@ impl Session {
             self.applier.converge(owner, &plan.apply, &plan.delete, children, writer),
         );
         let on_trial = config.canary.is_some();
+        // A new revision behind a Service starts no reconcile, and must not keep promoted routes for long.
+        let routes = config.routes.iter().chain(config.endpoints.iter().flatten());
+        let is_on_guard = self.backends.is_some()
+            && routes.chain([&config.default]).any(|route| route.mode == Mode::Promoted);
+        let is_ready = self
+            .working
+            .status
+            .conditions
+            .iter()
+            .any(|it| it.type_ == READY && it.status == "True");
+        let waits = !is_ready || is_on_guard || plan.sync.is_some() || plan.probe.is_some();
+        let tick =
+            if waits || self.last_request.elapsed() < COUNTER_INTERVAL { TICK } else { REST };
         self.config = Some(config);
         if let (Some(trial), Some(spec)) = (plan.probe, &self.admission.accepted) {
             self.proxies.probe(trial, spec, owner, writer).await?;
         }
         let counters_due = self.last_write.filter(|_| self.working.differs_from(&self.stored));
         let counters_due =
-            counters_due.map_or(TICK, |at| COUNTER_INTERVAL.saturating_sub(at.elapsed()));
+            counters_due.map_or(tick, |at| COUNTER_INTERVAL.saturating_sub(at.elapsed()));
         Ok(match on_trial {
             _ if pushed || had_trouble != self.applier.trouble => Duration::ZERO,
             _ if self.working.ledger.sync.is_holding() => HOLD_TICK,
             true => CANARY_TICK.min(counters_due),
-            false => TICK.min(counters_due),
+            false => tick.min(counters_due),
         })
     }
 }
