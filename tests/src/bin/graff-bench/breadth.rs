@@ -109,7 +109,7 @@ async fn api_at(size: u64) -> Times {
     .unwrap();
     let [ann, bob, moderator] = ["ann", "bob", "mod"].map(|name| site.person(name));
     let id = |it: &Value| it["id"].as_str().unwrap().to_owned();
-    let story = [id(&ann.get("/thread?key=/1").await)];
+    let story = [id(&ann.get("/thread?key=/story").await)];
     let mut own = Vec::new();
     for (n, discussion) in
         ann.all("/discussions").await.iter().skip(1).take(200 * size as usize).enumerate()
@@ -120,6 +120,7 @@ async fn api_at(size: u64) -> Times {
         ann.call("POST", &format!("/comments/{reply}/reports"), json!({"reason": "off topic"}))
             .await
             .expect(204);
+        site.person(&format!("troll{n}")).comment(&story[0], "No.").await;
         moderator.call("PUT", &format!("/moderation/bans/troll{n}"), json!({})).await.expect(204);
     }
     ann.notified(own.len()).await;
@@ -143,7 +144,7 @@ async fn api_at(size: u64) -> Times {
             &ann,
             &story,
             "/discussions /discussions/{id} /discussions/{id}/comments /discussions/{id}/stream /discussions/{id}/follow \
-            /thread?id={id} /counts?key=/1 /user /user/settings /user/followed-discussions /user/notifications \
+            /thread?id={id} /counts?key=/story /user /user/settings /user/followed-discussions /user/notifications \
             /user/notifications/stream /user/devices /user/push-key",
         ),
         (&ann, &deep, "/comments/{id} /comments/{id}/replies /comments/{id}/ancestors"),
