@@ -1,5 +1,7 @@
 {{- $pullSecrets := list }}
 {{- range .Values.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets (dict "name" .) }}{{ end }}
+{{- /* `--set` gives a fraction as a string. */}}
+{{- $tracing := dict "endpoint" .Values.tracing.endpoint "sampleRatio" (float64 .Values.tracing.sampleRatio) }}
 {{- $image := dict "image" (include "graff.image" .) "imagePullPolicy" .Values.image.pullPolicy "imagePullSecrets" $pullSecrets }}
 apiVersion: v1
 kind: ServiceAccount
@@ -52,7 +54,7 @@ spec:
             {{- end }}
           env:
             - {name: GRAFF_LOG, value: "{{ .Values.operator.logLevel }},kube_runtime=warn"}
-            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods (pick .Values "tracing") | toJson | quote }}}
+            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods (dict "tracing" $tracing) | toJson | quote }}}
             - {name: GRAFF_BUNDLES, value: {{ .Values.bundles | toJson | quote }}}
             {{- with .Values.sink.url }}
             - {name: GRAFF_SINK, value: {{ quote . }}}
