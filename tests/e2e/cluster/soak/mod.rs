@@ -42,8 +42,9 @@ async fn unexcused(world: &World, fault: Option<Fault>) -> Vec<String> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 #[ignore = "needs the lab cluster: make test"]
 async fn under_every_fault_nothing_acknowledged_is_lost_and_nothing_wrong_is_served() {
-    let seed = std::env::var("GRAFF_SOAK_SEED")
-        .map_or(fastrand::u32(..).into(), |it| it.parse().expect("GRAFF_SOAK_SEED is a number"));
+    let seed = std::env::var("GRAFF_SOAK_SEED").map_or(count(7, fastrand::u32(..).into()), |it| {
+        it.parse().expect("GRAFF_SOAK_SEED is a number")
+    });
     let mut random = fastrand::Rng::with_seed(seed);
     let faults = Fault::all(&mut random);
     eprintln!("GRAFF_SOAK_SEED={seed} gives {faults:?}");
