@@ -241,7 +241,7 @@ pub async fn operator() -> Vec<Row> {
     let leader = operators().await[0];
     let pods = run("kubectl", &["-n", SYSTEM, "get", "pods", "-o=json"], "").await.unwrap();
     let metrics = pod_address(&serde_json::from_str::<Value>(&pods).unwrap()["items"][0], 9090);
-    let (began, cpu, written, mut resident) =
+    let (began, cpu, written, mut own) =
         (Instant::now(), cpu_seconds(leader), writes().await, Vec::new());
     let share = || 100.0 * (cpu_seconds(leader) - cpu) / began.elapsed().as_secs_f64();
     for minute in 1..=REST_MINUTES {
@@ -249,7 +249,8 @@ pub async fn operator() -> Vec<Row> {
             seconds(30.0).await;
             assert!(Client::new(metrics).get("/metrics").await.text().contains("app-999"));
         }
-        resident.push(memory(leader, "VmRSS"));
+        // The kernel may drop the binary's pages meanwhile, which would hide a leak.
+        own.push(memory(leader, "RssAnon"));
         eprintln!(
             "at rest for {minute} min: {:.1} MiB, {:.2}% of a core",
             memory(leader, "VmRSS"),
@@ -257,15 +258,14 @@ pub async fn operator() -> Vec<Row> {
         );
     }
     let [early, late] =
-        [resident.first_chunk::<5>(), resident.last_chunk()].map(|it| median(it.unwrap().into()));
+        [own.first_chunk::<5>(), own.last_chunk()].map(|it| median(it.unwrap().into()));
     rows.extend([
         Row::new("The operator's CPU over 30 minutes at rest", "% of a core", share())
             .at_most(Some(2.0)),
         Row::new("Its writes in that time", "writes", writes().await - written).at_most(Some(0.0)),
-        Row::new("Its memory in the last five minutes", "MiB", late)
+        Row::new("Its own memory in the last five minutes", "MiB", late)
             .beside("the first five", early)
             .at_most(Some(1.05)),
-        Row::new("Of that, what is not the mapped binary", "MiB", memory(leader, "RssAnon")),
         Row::new("Its peak memory, over all of this", "MiB", peak().await.max(first_peak))
             .at_most(Some(64.0)),
     ]);
