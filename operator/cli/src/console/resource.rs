@@ -68,8 +68,10 @@ impl Verb {
             Self::Abort => Decision::Abort,
             Self::Retry => Decision::Retry,
             Self::RetrySync => {
-                let is_blocked = found.object.data["status"]["sync"]["phase"] == "Blocked";
-                anyhow::ensure!(is_blocked && route.is_none(), "its sync is not blocked");
+                // It makes the target follow a drop, so it is offered only once status tells of one.
+                let is_dropped =
+                    found.condition().is_some_and(|it| it.reason == "CollectionDropped");
+                anyhow::ensure!(is_dropped && route.is_none(), "its sync has lost no collection");
                 return Ok(Order::retry_sync());
             }
         };
