@@ -59,5 +59,5 @@ pub async fn run(args: Args, target: TargetArgs) -> anyhow::Result<()> {
         bundles: args.bundles,
         sink: args.sink.map(|url| Sink::start(&url, args.sink_token.as_deref())).transpose()?,
     };
-    Ok(graff_controller::operator::run(client, options, &registry, stop).await?)
+    Ok(graff_controller::operator::run(client, options, registry, stop).await?)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use graff_runtime::Task;
 use graff_runtime::observability::register;
 use kube::Client;
 use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
@@ -64,11 +65,20 @@ impl Operator {
 ///
 /// The process must exit when this returns. The Lease is no fence: that is the resource version that
 /// guards each status, which is written before anything is done.
-pub async fn run(
+pub fn run(
+    client: Client,
+    options: Options,
+    registry: Registry,
+    stop: Task,
+) -> Task<Result<(), Error>> {
+    Box::pin(async move { lead(client, options, &registry, stop).await })
+}
+
+async fn lead(
     client: Client,
     options: Options,
     registry: &Registry,
-    stop: impl Future<Output = ()>,
+    stop: Task,
 ) -> Result<(), Error> {
     let leading =
         register(registry, IntGauge::new("graff_operator_leader", "1 while this replica leads."));

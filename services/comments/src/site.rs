@@ -7,12 +7,13 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use graff_messaging::rabbit::Broker;
 use graff_messaging::{Backbone, Gateway, Service};
+use graff_runtime::Task;
 use graff_runtime::causes;
 use graff_runtime::config::Configured;
 use graff_runtime::drain::Drain;
 use graff_runtime::observability::Registry;
 use jsonwebtoken::DecodingKey;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use crate::cache::Cache;
@@ -115,11 +116,11 @@ pub struct Site {
 
 impl Site {
     /// The future does its work until `stop`, and lets that finish. Nothing is connected to before it is polled.
-    pub fn new<F: Future + Send>(
+    pub fn new(
         backing: Backing,
         registry: &Registry,
-        stop: F,
-    ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<F>), Invalid> {
+        stop: oneshot::Receiver<()>,
+    ) -> Result<(Arc<Self>, Task), Invalid> {
         let Backing { role, wiring, secrets, folder, backups, restore, stable } = backing;
         let store = match secrets.get(Secrets::DATABASE) {
             Some(url) => Store::server(url),
@@ -202,7 +203,7 @@ impl Site {
         let services =
             crate::workers::add(&site, &mut backbone).expect("each service is added once");
         site.readiness.services.get_or_init(|| services);
-        Ok((site.clone(), site.run(backbone, queue, stop)))
+        Ok((site.clone(), Box::pin(site.run(backbone, queue, stop))))
     }
 
     /// Whether no other pod can take its place before it has ended.
@@ -224,7 +225,7 @@ impl Site {
         self: Arc<Self>,
         backbone: Backbone<Store>,
         queue: mpsc::Receiver<Waiting>,
-        stop: impl Future + Send,
+        stop: oneshot::Receiver<()>,
     ) {
         let (mut tasks, mut running, site) = (JoinSet::new(), None, || self.clone());
         let work = async {

@@ -26,6 +26,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+use crate::Task;
 use crate::config::{self, Configured};
 use crate::{fingerprint, server, tls};
 
@@ -108,7 +109,7 @@ pub fn serve(
     listener: TcpListener,
     credentials: &Credentials,
     routes: Router,
-) -> Result<impl Future<Output = ()> + use<>, Error> {
+) -> Result<Task, Error> {
     let settings = tls::server_config(&credentials.certificate, &credentials.key)?;
     let acceptor = TlsAcceptor::from(Arc::new(settings));
     let expected: Arc<str> = credentials.authorization().into();
@@ -124,7 +125,7 @@ pub fn serve(
         }
     });
     let routes = routes.layer(DefaultBodyLimit::max(MAX_MESSAGE)).layer(guard);
-    Ok(async move {
+    Ok(Box::pin(async move {
         loop {
             let (stream, _) = server::accept(&listener).await;
             let handshake = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream));
@@ -138,7 +139,7 @@ pub fn serve(
                 }
             });
         }
-    })
+    }))
 }
 
 /// One connection to an admin port. After an error, drop it.

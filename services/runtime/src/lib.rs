@@ -17,6 +17,10 @@ pub mod thinner;
 pub mod tls;
 pub mod trace;
 
+/// What a service's entry point gives. An `async fn` would be compiled again in each crate that calls it, with that
+/// crate's settings, and so would all that it spawns.
+pub type Task<T = ()> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
+
 /// An error with all its causes, on one line.
 pub fn causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());

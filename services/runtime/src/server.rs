@@ -19,7 +19,7 @@ use hyper::service::Service;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Handle};
 
 use crate::drain::Drain;
 use crate::sendfile::FileQueue;
@@ -30,6 +30,9 @@ use crate::socket::Socket;
 const IDLE: Duration = Duration::from_secs(120);
 /// Bounds a connection's buffer, and with it the size of a request head.
 pub const MAX_BUFFER: usize = 256 << 10;
+/// Tasks that a busy worker runs before it looks for new input. With tokio's 61, the steps of many requests
+/// interleave, and each costs a tenth more.
+const BATCH: u32 = 1024;
 
 thread_local! {
     static WORKER: Cell<usize> = const { Cell::new(0) };
@@ -91,7 +94,7 @@ impl Workers {
     pub fn start(count: NonZeroUsize) -> io::Result<Self> {
         raise_file_limit();
         let start = |number| {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = Builder::new_current_thread().event_interval(BATCH).enable_all().build()?;
             let handle = runtime.handle().clone();
             std::thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
                 WORKER.set(number);

@@ -166,6 +166,6 @@ impl Probe {
                 .try_into()?,
             kind: Kind::Plain,
         };
-        Ok(Replay { head, body: self.body.into() })
+        Ok(Replay::new(head, self.body.into()))
     }
 }

@@ -1,5 +1,7 @@
 //! What a request is, and how its headers and an answer's change on the way through.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::{
     ACCEPT, CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, IF_MODIFIED_SINCE,
@@ -35,8 +37,9 @@ pub struct Head {
 /// A request that may be sent more than once.
 #[derive(Clone, Debug)]
 pub struct Replay {
-    pub head: Head,
+    pub head: Arc<Head>,
     pub body: Bytes,
+    is_copy: bool,
 }
 
 impl Head {
@@ -84,11 +87,22 @@ impl Head {
 }
 
 impl Replay {
+    pub fn new(head: Head, body: Bytes) -> Self {
+        Self { head: head.into(), body, is_copy: false }
+    }
+
     /// The same request for a side that is only being checked.
     pub fn copy(&self) -> Self {
-        let mut copy = self.clone();
-        copy.head.headers.insert(COPY_MARKER, HeaderValue::from_static("1"));
-        copy
+        Self { is_copy: true, ..self.clone() }
+    }
+
+    /// The head for one sending.
+    pub fn outgoing(&self) -> Head {
+        let mut head = Head::clone(&self.head);
+        if self.is_copy {
+            head.headers.insert(COPY_MARKER, HeaderValue::from_static("1"));
+        }
+        head
     }
 }
 

@@ -96,7 +96,7 @@ impl Runner {
             &registry,
             stopped,
         )?;
-        Ok(Made { site, work: Box::pin(work), registry, stop })
+        Ok(Made { site, work, registry, stop })
     }
 
     fn launch(&mut self, Made { site, work, registry, stop }: Made) -> anyhow::Result<()> {

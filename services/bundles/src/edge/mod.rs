@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use feed::OriginLink;
+use graff_runtime::Task;
 use graff_runtime::drain::Drain;
 use graff_runtime::observability::Registry;
 use graff_runtime::sendfile::FileQueue;
@@ -98,11 +99,13 @@ impl Edge {
     }
 
     /// Follows the origin, and tells it of devices, until it is dropped.
-    pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.follow(), self.report());
+    pub fn run(self: Arc<Self>) -> Task {
+        Box::pin(async move {
+            tokio::join!(self.follow(), self.report());
+        })
     }
 
-    pub async fn serve(self: Arc<Self>, workers: Workers, listener: TcpListener, drain: Drain) {
+    pub fn serve(self: Arc<Self>, workers: Workers, listener: TcpListener, drain: Drain) -> Task {
         let shared = (self, drain.clone());
         let service = move |address: SocketAddr, files: FileQueue| {
             // One count of references for each connection, which no other thread touches.
@@ -127,7 +130,7 @@ impl Edge {
                 }
             })
         };
-        workers.serve(listener, drain, service).await;
+        Box::pin(workers.serve(listener, drain, service))
     }
 
     /// Boxed and apart, so that an edge without a collector carries none of it.

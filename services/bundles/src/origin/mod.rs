@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use graff_runtime::Task;
 use graff_runtime::causes;
 use graff_sql::Database;
 use parking_lot::{Mutex, RwLock};
@@ -64,26 +65,28 @@ impl Service {
     }
 
     /// Opens the database, and again whenever memory may no longer match it.
-    pub async fn run(self: Arc<Self>, backing: Backing) {
-        loop {
-            let opened = tokio::time::timeout(6 * PATIENCE, Origin::open(&backing)).await;
-            match opened
-                .map_err(|_| "no answer in time".into())
-                .and_then(|it| it.map_err(|error| causes(&error)))
-            {
-                Ok(origin) => {
-                    *self.origin.write() = Some(origin.clone());
-                    origin.work(&backing).await;
-                    self.refuse("the origin is opening its database again".into());
+    pub fn run(self: Arc<Self>, backing: Backing) -> Task {
+        Box::pin(async move {
+            loop {
+                let opened = tokio::time::timeout(6 * PATIENCE, Origin::open(&backing)).await;
+                match opened
+                    .map_err(|_| "no answer in time".into())
+                    .and_then(|it| it.map_err(|error| causes(&error)))
+                {
+                    Ok(origin) => {
+                        *self.origin.write() = Some(origin.clone());
+                        origin.work(&backing).await;
+                        self.refuse("the origin is opening its database again".into());
+                    }
+                    Err(cause) => {
+                        tracing::warn!(cause, "cannot open the database");
+                        let cause = if backing.database.is_full() { VOLUME_FULL } else { &cause };
+                        self.refuse(format!("cannot open the database: {cause}"));
+                    }
                 }
-                Err(cause) => {
-                    tracing::warn!(cause, "cannot open the database");
-                    let cause = if backing.database.is_full() { VOLUME_FULL } else { &cause };
-                    self.refuse(format!("cannot open the database: {cause}"));
-                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+        })
     }
 }
 

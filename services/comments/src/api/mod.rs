@@ -21,6 +21,7 @@ use std::time::Instant;
 use axum::Router;
 use axum::response::{IntoResponse, Response};
 pub use discussions::MAX_TITLE;
+use graff_runtime::Task;
 use graff_runtime::server::Workers;
 use graff_runtime::trace::{self, Span};
 use http::header::*;
@@ -90,7 +91,7 @@ fn is_own(origin: &HeaderValue, headers: &HeaderMap) -> bool {
 }
 
 impl Site {
-    pub async fn serve(self: Arc<Self>, workers: Workers, listener: TcpListener) {
+    pub fn serve(self: Arc<Self>, workers: Workers, listener: TcpListener) -> Task {
         let (shared, drain) = ((router(&self), self.clone()), self.drain.clone());
         let service = move |address: SocketAddr, _| {
             // One count of references for each connection, which no other thread touches.
@@ -107,7 +108,7 @@ impl Site {
                 })
             })
         };
-        workers.serve(listener, drain, service).await;
+        Box::pin(workers.serve(listener, drain, service))
     }
 
     /// Boxed and apart, so that a site without a collector carries none of it.

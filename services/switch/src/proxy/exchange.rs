@@ -105,7 +105,7 @@ impl Exchange<'_> {
         } else if !self.route.is_read(&head.method) {
             Outbound::Once(head, body.into(), Skip::Write)
         } else if body.is_end_stream() {
-            Outbound::Read(Replay { head, body: Bytes::new() })
+            Outbound::Read(Replay::new(head, Bytes::new()))
         } else {
             Box::pin(self.read_with_body(head, body)).await
         };
@@ -147,7 +147,7 @@ impl Exchange<'_> {
 
     async fn read_with_body(self, head: Head, body: Incoming) -> Outbound {
         match gather(body, self.table.limits.max_body_size, tokio::time::sleep(UPLOAD_WAIT)).await {
-            Gathered::Whole(body) => Outbound::Read(Replay { head, body }),
+            Gathered::Whole(body) => Outbound::Read(Replay::new(head, body)),
             Gathered::Slow(body, _) => Outbound::Once(head, body, Skip::Stream),
             Gathered::Unfit(body, why) => Outbound::Once(head, body, why),
         }

@@ -17,6 +17,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
+use graff_runtime::Task;
 use graff_runtime::clock::micros;
 use graff_runtime::config::Configured;
 use graff_runtime::drain::Drain;
@@ -81,22 +82,24 @@ impl Switch {
     }
 
     /// Serves clients until the drain closes.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let handler = |peer: SocketAddr, _| {
-            let address = peer.ip().to_canonical().to_string();
-            let address = address.try_into().expect("an address is a header value");
-            let client = Arc::new(Client { switch: self.clone(), address });
-            service_fn(move |request| {
-                let client = client.clone();
-                async move {
-                    Ok::<_, Infallible>(match trace::is_on() {
-                        false => exchange::answer(&client, request).await,
-                        true => traced::answer(&client, request).await,
-                    })
-                }
-            })
-        };
-        self.workers.clone().serve(listener, self.drain.clone(), handler).await;
+    pub fn serve(self: Arc<Self>, listener: TcpListener) -> Task {
+        Box::pin(async move {
+            let handler = |peer: SocketAddr, _| {
+                let address = peer.ip().to_canonical().to_string();
+                let address = address.try_into().expect("an address is a header value");
+                let client = Arc::new(Client { switch: self.clone(), address });
+                service_fn(move |request| {
+                    let client = client.clone();
+                    async move {
+                        Ok::<_, Infallible>(match trace::is_on() {
+                            false => exchange::answer(&client, request).await,
+                            true => traced::answer(&client, request).await,
+                        })
+                    }
+                })
+            };
+            self.workers.clone().serve(listener, self.drain.clone(), handler).await;
+        })
     }
 
     pub fn is_ready(&self) -> bool {

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use graff_runtime::server::worker;
 use graff_runtime::trace;
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
@@ -112,7 +113,7 @@ impl Upstream {
         if trace::is_on() && traced::is_wanted() {
             return self.read_traced(request, now).await;
         }
-        let again = || self.address(request.head.clone(), request.body.clone().into());
+        let again = || self.address(request.outgoing(), request.body.clone().into());
         let pool = &self.pools[worker()];
         if self.speaks_http2(request.head.kind) {
             if let Ok(response) = Box::pin(self.send_multiplexed(again())).await {
@@ -265,17 +266,20 @@ impl Upstream {
 /// An answer, or a failure with the request if it never left.
 type Sent = Result<Response<Incoming>, Box<(Failure, Option<Request<Body>>)>>;
 
-async fn exchange(
+/// No `async fn`, whose future would have room for the request three times, and be copied with it.
+fn exchange(
     pool: &Arc<Pool>,
     mut connection: pool::Connection,
     request: Request<Body>,
-) -> Sent {
-    let mut response = connection.sender.try_send_request(request).await.map_err(broke_off)?;
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        pool.give_back(connection);
-        strip_hop_by_hop(response.headers_mut());
-    }
-    Ok(response)
+) -> impl Future<Output = Sent> {
+    connection.sender.try_send_request(request).map(move |sent| {
+        let mut response = sent.map_err(broke_off)?;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            pool.give_back(connection);
+            strip_hop_by_hop(response.headers_mut());
+        }
+        Ok(response)
+    })
 }
 
 fn broke_off(mut error: TrySendError<Request<Body>>) -> Box<(Failure, Option<Request<Body>>)> {

@@ -48,7 +48,7 @@ impl Upstream {
     #[inline(never)]
     pub(super) fn read_traced(&self, request: &Replay, now: Instant) -> Call<'_, Failure> {
         let mut request = request.clone();
-        let span = self.begin(&mut request.head);
+        let span = self.begin(Arc::make_mut(&mut request.head));
         Box::pin(async move { untraced(span, self.read(&request, now)).await })
     }
 

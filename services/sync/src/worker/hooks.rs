@@ -9,6 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
+use graff_runtime::Task;
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::{Bson, DateTime, Document, Uuid};
 use serde::Deserialize;
@@ -67,26 +68,33 @@ fn too_large() -> Refusal {
 
 impl Worker {
     /// Serves until it is dropped.
-    pub async fn serve_hooks(self: Arc<Self>, listener: tokio::net::TcpListener) {
-        let (worker, turns) = (self, Arc::new(Semaphore::new(4)));
-        let take = async move |headers: HeaderMap, body: Body| {
-            worker.authenticate(&headers)?;
-            let _turn = turns.acquire().await;
-            let take = async {
-                worker.take_message(&to_bytes(body, MAX_BODY).await.map_err(|_| too_large())?).await
+    pub fn serve_hooks(self: Arc<Self>, listener: tokio::net::TcpListener) -> Task {
+        Box::pin(async move {
+            let (worker, turns) = (self, Arc::new(Semaphore::new(4)));
+            let take = async move |headers: HeaderMap, body: Body| {
+                worker.authenticate(&headers)?;
+                let _turn = turns.acquire().await;
+                let take = async {
+                    worker
+                        .take_message(&to_bytes(body, MAX_BODY).await.map_err(|_| too_large())?)
+                        .await
+                };
+                let late = |_| {
+                    (
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        "the message was not logged in time; send it again\n".to_owned(),
+                    )
+                };
+                tokio::time::timeout(std::time::Duration::from_secs(30), take)
+                    .await
+                    .map_err(late)?
             };
-            let late = |_| {
-                (
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the message was not logged in time; send it again\n".to_owned(),
-                )
-            };
-            tokio::time::timeout(std::time::Duration::from_secs(30), take).await.map_err(late)?
-        };
-        if let Err(error) = axum::serve(listener, Router::new().route(HOOKS_PATH, post(take))).await
-        {
-            tracing::error!(%error, "the port for hooks stopped");
-        }
+            if let Err(error) =
+                axum::serve(listener, Router::new().route(HOOKS_PATH, post(take))).await
+            {
+                tracing::error!(%error, "the port for hooks stopped");
+            }
+        })
     }
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<(), Refusal> {

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use axum::routing::post;
 use axum::{Json, Router};
+use graff_runtime::Task;
 use graff_runtime::config::Configured;
 pub use hooks::HOOKS_PATH;
 pub use metrics::Metrics;
@@ -133,46 +134,48 @@ impl Worker {
     }
 
     /// Works until it has stopped for good.
-    pub async fn run(self: Arc<Self>) {
-        let turns = async {
-            while !self.is_done() {
-                let config = self.config(|_| true).await;
-                let outdated = |new: &Config| {
-                    new.scope != config.scope
-                        || new.retry != config.retry
-                        || (new.order == Order::Stop) != (config.order == Order::Stop)
-                };
-                let outcome = tokio::select! {
-                    outcome = self.take_over(&config) => outcome,
-                    _ = self.config(outdated) => Ok(()),
-                };
-                if let Some(fault) = outcome.err().filter(|fault| fault.reason != Reason::Outdated)
-                {
-                    let fault =
-                        fault.without_passwords([&self.secrets.source, &self.secrets.target]);
-                    if self
-                        .report
-                        .lock()
-                        .fault
-                        .replace(fault.clone())
-                        .is_none_or(|known| known.reason != fault.reason)
-                    {
-                        tracing::warn!(reason = ?fault.reason, "{fault}");
+    pub fn run(self: Arc<Self>) -> Task {
+        Box::pin(async move {
+            let turns =
+                async {
+                    while !self.is_done() {
+                        let config = self.config(|_| true).await;
+                        let outdated = |new: &Config| {
+                            new.scope != config.scope
+                                || new.retry != config.retry
+                                || (new.order == Order::Stop) != (config.order == Order::Stop)
+                        };
+                        let outcome = tokio::select! {
+                            outcome = self.take_over(&config) => outcome,
+                            _ = self.config(outdated) => Ok(()),
+                        };
+                        if let Some(fault) =
+                            outcome.err().filter(|fault| fault.reason != Reason::Outdated)
+                        {
+                            let fault = fault
+                                .without_passwords([&self.secrets.source, &self.secrets.target]);
+                            if self
+                                .report
+                                .lock()
+                                .fault
+                                .replace(fault.clone())
+                                .is_none_or(|known| known.reason != fault.reason)
+                            {
+                                tracing::warn!(reason = ?fault.reason, "{fault}");
+                            }
+                            tokio::time::sleep(Duration::from_millis(
+                                if fault.reason.is_passing() { 250 } else { 1000 },
+                            ))
+                            .await;
+                        }
                     }
-                    tokio::time::sleep(Duration::from_millis(if fault.reason.is_passing() {
-                        250
-                    } else {
-                        1000
-                    }))
-                    .await;
-                }
+                };
+            tokio::select! {
+                () = turns => {}
+                () = self.watch_lag() => {}
+                () = self.read_queues() => {}
             }
-        };
-        tokio::select! {
-            () = turns => {}
-            () = self.watch_lag() => {}
-            () = self.read_queues() => {}
-        }
+        })
     }
 
     /// One turn as the writer. It ends without a fault where the next should start at once.

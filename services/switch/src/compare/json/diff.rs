@@ -181,11 +181,7 @@ fn is_void(tape: &Tape<'_>, member: usize) -> bool {
 /// Pushes an object's members in key order, repeated keys in document order, and gives the new length.
 fn push_members(members: &mut Vec<Member>, tape: &Tape<'_>, object: usize) -> usize {
     let base = members.len();
-    members.extend(tape.children(object).map(|node| {
-        let key = tape.key(node).unwrap_or_default();
-        let start = key.iter().take(7).fold(0, |digest, byte| digest << 8 | u64::from(*byte));
-        Member { digest: start << 8 | key.len().min(255) as u64, node }
-    }));
+    members.extend(tape.children(object).map(|node| Member { digest: tape.key_digest(node), node }));
     let pushed = &mut members[base..];
     pushed.sort_unstable_by_key(|member| member.digest);
     if pushed.windows(2).any(|pair| pair[0].digest == pair[1].digest) {

@@ -90,6 +90,21 @@ impl<'a> Tape<'a> {
         (node.key.end != 0).then(|| unquote(self.bytes(node.key), node.key_escaped))
     }
 
+    /// The first seven bytes of [`Self::key`], and its length up to 255.
+    #[inline]
+    pub fn key_digest(&self, node: usize) -> u64 {
+        let Node { key, key_escaped, .. } = self.nodes[node];
+        let ahead = self.source.get(key.start as usize + 1..).and_then(<[u8]>::first_chunk);
+        let (word, length) = match ahead {
+            Some(word) if !key_escaped => (*word, (key.end - key.start) as usize - 2),
+            _ => {
+                let key = self.key(node).unwrap_or_default();
+                (std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)), key.len())
+            }
+        };
+        (u64::from_be_bytes(word) >> 8 >> (56 - 8 * length.min(7))) << 8 | length.min(255) as u64
+    }
+
     pub fn descendants(&self, node: usize) -> std::ops::Range<usize> {
         node + 1..self.nodes[node].next as usize
     }
