@@ -26,6 +26,7 @@ async fn the_archive_compares_two_services_and_the_chart_has_its_version() {
     assert_eq!(shell(folder, "sha256sum --check SHA256SUMS").matches(": OK").count(), 2);
     shell(folder, "mkdir graff; tar -xf graff-*.tar.gz -C graff --strip-components 1");
     shell(folder, "graff crds | cmp - graff/crds.yaml; grep -q Apache graff/LICENSE");
+    shell(folder, "grep -A3 '^======== hyper v' graff/THIRD-PARTY.txt | grep -q Copyright");
     shell(folder, "source graff/completions/graff.bash; complete -p graff");
 
     let spec = json!({

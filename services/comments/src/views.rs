@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::markdown;
 use crate::store::{
-    ById, Comment, Discussion, Error, Notification, Occasion, Session, State, User,
+    ById, Comment, Discussion, Error, Named, Notification, Occasion, Session, State, User,
 };
 use crate::time::Time;
 
@@ -61,6 +61,11 @@ fn name(id: &Option<String>, users: &ById<User>) -> Option<String> {
 
 impl CommentView {
     pub fn of(comment: Comment, users: &ById<User>, eyes: Eyes) -> Self {
+        let author_name = name(&comment.author_id, users);
+        Self::named(Named(comment, author_name), eyes)
+    }
+
+    pub fn named(Named(comment, author_name): Named, eyes: Eyes) -> Self {
         let Comment {
             id,
             discussion_id,
@@ -77,9 +82,11 @@ impl CommentView {
             State::Removed => (Status::Removed, eyes == Eyes::Moderator),
             State::Deleted => (Status::Deleted, false),
         };
-        let (content, author_id) =
-            if is_shown { (comment.content, comment.author_id) } else { Default::default() };
-        let (content_html, author_name) = (markdown::html(&content), name(&author_id, users));
+        let (content, author_id, author_name) = match is_shown {
+            true => (comment.content, comment.author_id, author_name),
+            false => Default::default(),
+        };
+        let content_html = markdown::html(&content);
         Self {
             id,
             discussion_id,

@@ -89,7 +89,7 @@ impl Connection {
         let database = url.path().trim_matches('/');
         let options = if database.is_empty() { params!() } else { params!(db: decoded(database)) };
         let mut connection = Self {
-            stream: BufReader::new(stream),
+            stream: BufReader::with_capacity(32 << 10, stream),
             options,
             unsent: Vec::new(),
             unanswered: 0,

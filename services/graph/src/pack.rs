@@ -72,7 +72,12 @@ fn nested(input: &mut &[u8], depth: u8) -> Option<Value> {
             Value::Text(str::from_utf8(input.split_off(..size)?).ok()?.into())
         }
         0x90..=0x9f | 0xd4..=0xd6 => {
-            Value::List((0..size).map(|_| nested(input, depth)).collect::<Option<_>>()?)
+            // A size is only a claim.
+            let mut items = Vec::with_capacity(size.min(32));
+            for _ in 0..size {
+                items.push(nested(input, depth)?);
+            }
+            Value::List(items)
         }
         0xa0..=0xaf | 0xd8..=0xda => {
             let entry = |_| match nested(input, depth)? {

@@ -7,6 +7,7 @@ pub mod clock;
 pub mod config;
 pub mod drain;
 pub mod fingerprint;
+pub mod headers;
 pub mod logging;
 pub mod observability;
 pub mod schema;

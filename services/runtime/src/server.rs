@@ -94,7 +94,8 @@ impl Workers {
     pub fn start(count: NonZeroUsize) -> io::Result<Self> {
         raise_file_limit();
         let start = |number| {
-            let runtime = Builder::new_current_thread().event_interval(BATCH).enable_all().build()?;
+            let runtime =
+                Builder::new_current_thread().event_interval(BATCH).enable_all().build()?;
             let handle = runtime.handle().clone();
             std::thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
                 WORKER.set(number);

@@ -2,6 +2,7 @@
 
 mod local;
 mod migrate;
+mod reader;
 pub mod volume;
 
 use std::fmt::Write;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use graff_runtime::schema::Migration;
 pub use local::Local;
 use parking_lot::Mutex;
+pub use reader::Reader;
 use sqlx::any::{AnyArguments, AnyPoolOptions};
 use sqlx::query::Query;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor};
@@ -44,10 +46,13 @@ pub struct Database {
     pool: AnyPool,
     dialect: Dialect,
     file: Option<Arc<local::File>>,
+    readers: Arc<reader::Readers>,
     /// When a statement was last given up.
     stalled: Arc<Mutex<Option<Instant>>>,
 }
 
+/// To a server.
+const CONNECTIONS: u32 = 8;
 /// How long a connection has to show that it is alive.
 const PING: Duration = Duration::from_secs(2);
 
@@ -68,9 +73,10 @@ impl Database {
             Dialect::MySql => {
                 "SET SESSION wait_timeout = 30 /*!80000 , cte_max_recursion_depth = 100000 */; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
             }
-            _ => "SET idle_in_transaction_session_timeout = '30s'",
+            // Where a plan expects few rows, a bitmap scan would read and sort a long list for one page of it.
+            _ => "SET idle_in_transaction_session_timeout = '30s'; SET enable_bitmapscan = off",
         };
-        let options = AnyPoolOptions::new().max_connections(8);
+        let options = AnyPoolOptions::new().max_connections(CONNECTIONS);
         let options = options.after_connect(move |connection, _| {
             Box::pin(async move { connection.execute(settings).await.map(drop) })
         });
@@ -114,7 +120,7 @@ impl Database {
             })
         });
         let pool = options.acquire_timeout(Duration::from_secs(5)).connect_lazy(url)?;
-        Ok(Self { pool, dialect, file: None, stalled })
+        Ok(Self { pool, dialect, file: None, readers: Arc::default(), stalled })
     }
 
     pub fn pool(&self) -> &AnyPool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use graff_runtime::headers::list_items;
 use http::header::{
     ACCEPT, CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, IF_MODIFIED_SINCE,
     IF_NONE_MATCH, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
@@ -150,16 +151,6 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
         }
         headers.remove(name);
     }
-}
-
-/// The items of a comma-separated header, over all its lines.
-pub fn list_items<'a>(
-    headers: &'a HeaderMap,
-    name: &HeaderName,
-) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let items =
-        headers.get_all(name).into_iter().flat_map(|line| line.as_bytes().split(|b| *b == b','));
-    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
 
 fn starts_with(headers: &HeaderMap, name: &HeaderName, prefix: &str) -> bool {

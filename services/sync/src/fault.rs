@@ -109,17 +109,41 @@ pub async fn in_time<T>(
 impl Fault {
     /// A driver may quote a URL, or the part of a password that it took for a host.
     pub(crate) fn without_passwords(mut self, urls: [&str; 2]) -> Self {
+        const SEPARATORS: [char; 5] = ['/', '@', ':', '?', '#'];
         let passwords = urls.into_iter().filter_map(|url| {
             Some(url.rsplit_once('@')?.0.trim_start_matches(|it| it != '/').split_once(':')?.1)
         });
         for password in passwords {
+            self.message = self.message.replace(&format!(":{password}@"), ":***@");
+            // A short one turns up by chance, and hiding it there would spell it out.
+            if password.len() < 12 && !password.contains(SEPARATORS) {
+                continue;
+            }
             let decoded = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
-            let parts = password.split(['/', '@', ':', '?', '#']).filter(|part| part.len() > 3);
-            for secret in [password, &decoded].into_iter().chain(parts).filter(|it| !it.is_empty())
-            {
+            let parts = password.split(SEPARATORS).filter(|part| part.len() > 3);
+            for secret in [password, &decoded].into_iter().chain(parts) {
                 self.message = self.message.replace(secret, "***");
             }
         }
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_hidden_where_it_is_quoted_and_not_where_it_is_a_word() {
+        for (password, said, shown) in [
+            ("on", "no connection on mysql://ann:on@db", "no connection on mysql://ann:***@db"),
+            ("root", "denied for user 'root'", "denied for user 'root'"),
+            ("hush/psst", "invalid port: hush", "invalid port: ***"),
+            ("quite%20a%20long%20one", "bad: quite a long one", "bad: ***"),
+        ] {
+            let url = format!("mysql://ann:{password}@db/shop");
+            let fault = Reason::InvalidUrl.because(said).without_passwords([&url, ""]);
+            assert_eq!(fault.message, shown);
+        }
     }
 }

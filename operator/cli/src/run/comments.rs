@@ -32,7 +32,7 @@ pub struct Comments {
 
 struct Made {
     site: Arc<Site>,
-    work: futures::future::BoxFuture<'static, ()>,
+    work: graff_runtime::Task,
     registry: Registry,
     stop: oneshot::Sender<()>,
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use graff_runtime::headers::accepts;
 use graff_runtime::sendfile::FileBody;
 use http::header::{
-    ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE,
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE,
     CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_NONE_MATCH, IF_RANGE, RANGE, VARY,
     X_CONTENT_TYPE_OPTIONS,
 };
@@ -153,15 +154,8 @@ fn fill(answer: &mut Answer, blob: Cached, part: Range<u64>, request: &Parts, pe
 }
 
 fn encoding(headers: &HeaderMap) -> Encoding {
-    let accepted = text(headers, &ACCEPT_ENCODING).unwrap_or_default();
-    let accepts = |encoding: &Encoding| {
-        accepted.split(',').any(|item| {
-            let (token, weight) = item.split_once(';').unwrap_or((item, ""));
-            let refused = weight.trim().strip_prefix("q=").is_some_and(|q| q.parse() == Ok(0.0));
-            !refused && encoding.token().is_some_and(|ours| ours.eq_ignore_ascii_case(token.trim()))
-        })
-    };
-    [Encoding::Brotli, Encoding::Gzip].into_iter().find(accepts).unwrap_or(Encoding::Identity)
+    let is_accepted = |it: &Encoding| it.token().is_some_and(|it| accepts(headers, it.as_bytes()));
+    [Encoding::Brotli, Encoding::Gzip].into_iter().find(is_accepted).unwrap_or(Encoding::Identity)
 }
 
 /// The one range that is asked for, empty if it is past the end. Any other request gets the whole.

@@ -26,10 +26,14 @@ pub fn routes() -> Routes {
         .routes(routes!(get_comment, edit_comment, delete_comment))
 }
 
+async fn listed(session: &mut Session, id: Uuid) -> Outcome<Comment> {
+    let found = session.one::<Comment>(id).await?.filter(|it| it.listed_under.is_some());
+    found.ok_or_else(|| Problem::missing("comment"))
+}
+
 /// One that readers may know of.
 pub async fn find(session: &mut Session, id: Uuid) -> Outcome<Comment> {
-    let found = session.one::<Comment>(id).await?.filter(|it| it.listed_under.is_some());
-    let found = found.ok_or_else(|| Problem::missing("comment"))?;
+    let found = listed(session, id).await?;
     discussions::find(session, found.discussion_id).await.map(|_| found)
 }
 
@@ -77,14 +81,16 @@ async fn create_reply(signed: Signed, Id(id): Id, Body(text): Body<Text>) -> Cre
 
 async fn list(mut session: Session, under: Under, paging: Paging) -> Outcome<Page> {
     let (id, discussion) = match under {
-        Under::Discussion(id) => (id, discussions::find(&mut session, id).await?.id),
-        Under::Comment(id) => (id, find(&mut session, id).await?.discussion_id),
+        Under::Discussion(id) => (id, id),
+        Under::Comment(id) => (id, listed(&mut session, id).await?.discussion_id),
     };
-    let (found, next_cursor) = paging.read(&mut session, Comment::LISTED, &id).await?;
-    Ok(Page::json(
-        &List { items: CommentView::all(&mut session, found, Eyes::Reader).await?, next_cursor },
-        Some(discussion),
-    ))
+    let mut found = session.named(discussion, paging.range(Comment::LISTED, &id)?).await?;
+    if found.is_empty() {
+        discussions::find(&mut session, discussion).await?;
+    }
+    let next_cursor = paging.cut::<Comment>(&mut found)?;
+    let items = found.into_iter().map(|it| CommentView::named(it, Eyes::Reader)).collect();
+    Ok(Page::json(&List { items, next_cursor }, Some(discussion)))
 }
 
 /// List top-level comments

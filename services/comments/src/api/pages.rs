@@ -1,10 +1,12 @@
 //! Lists in pages, and public pages on their way out: through the cache, with an ETag, and compressed.
 
+use std::borrow::Borrow;
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::response::Response;
+use graff_runtime::headers::{accepts, list_items};
 use http::header::*;
 use http::request::Parts;
 use http::{Method, Request, StatusCode, Uri};
@@ -18,8 +20,8 @@ use crate::cache::{Need, Page};
 use crate::login::claimed_user;
 use crate::problem::{Outcome, Problem};
 use crate::store::{
-    AuditEntry, Comment, Device, Discussion, Field, Follow, Index, Notification, Record, Review,
-    Session,
+    AuditEntry, Comment, Device, Discussion, Field, Follow, Index, Notification, Range, Record,
+    Review, Session,
 };
 
 const LIMIT: u32 = 20;
@@ -151,24 +153,38 @@ impl Paging {
         }
     }
 
-    /// The records whose given column in `index` has `value`, and the next cursor.
+    fn order(&self) -> Order {
+        self.cursor.map(|it| it.0).or(self.order).unwrap_or_default()
+    }
+
+    /// The page of those whose given column in `index` has `value`, and one more.
+    pub fn range<'a, R>(&'a self, index: Index<R>, value: &'a impl Field) -> Outcome<Range<'a, R>> {
+        let ((limit, offset), cursor) = (self.bounds()?, self.cursor.as_ref());
+        let range =
+            index.of(value, limit + 1).after(cursor.map(|it| &it.1)).after(cursor.map(|it| &it.2));
+        Ok(range.backwards(self.order() == Order::Newest).skip(offset))
+    }
+
+    /// Cuts what was found in a [`Self::range`] down to the page, and gives the next cursor.
+    pub fn cut<R: Placed>(&self, found: &mut Vec<impl Borrow<R>>) -> Outcome<Option<String>> {
+        let (limit, _) = self.bounds()?;
+        let sizes = found.iter().map(|it| it.borrow().size());
+        let mut sums = sizes.scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
+        let limit = sums.position(|before| before > MAX_TEXT).unwrap_or(limit).min(limit);
+        let next = found.get(limit).map(|_| found[limit - 1].borrow().cursor(self.order()));
+        found.truncate(limit);
+        Ok(next)
+    }
+
+    /// The page and the next cursor.
     pub async fn read<R: Placed>(
         &self,
         session: &mut Session,
         index: Index<R>,
         value: &impl Field,
     ) -> Outcome<(Vec<R>, Option<String>)> {
-        let ((limit, offset), cursor) = (self.bounds()?, self.cursor.as_ref());
-        let order = cursor.map(|it| it.0).or(self.order).unwrap_or_default();
-        let range =
-            index.of(value, limit + 1).after(cursor.map(|it| &it.1)).after(cursor.map(|it| &it.2));
-        let mut found = session.scan(range.backwards(order == Order::Newest).skip(offset)).await?;
-        let mut sizes =
-            found.iter().scan(0, |sum, it| Some(std::mem::replace(sum, *sum + it.size())));
-        let limit = sizes.position(|before| before > MAX_TEXT).unwrap_or(limit).min(limit);
-        let next = found.get(limit).map(|_| found[limit - 1].cursor(order));
-        found.truncate(limit);
-        Ok((found, next))
+        let mut found = session.scan(self.range(index, value)?).await?;
+        self.cut::<R>(&mut found).map(|next| (found, next))
     }
 }
 
@@ -182,21 +198,9 @@ pub fn respond(
     media_type: &'static str,
     control: &'static str,
 ) -> Response {
-    let list = |name| {
-        asked
-            .get_all(name)
-            .into_iter()
-            .flat_map(|it| it.to_str().unwrap_or_default().split(','))
-            .map(str::trim)
-    };
-    let is_known = list(IF_NONE_MATCH).any(|it| {
-        it == "*" || it.trim_start_matches("W/").as_bytes() == &page.etag.as_bytes()[2..]
-    });
-    let is_gzip = |it: &str| {
-        it.strip_prefix("gzip")
-            .is_some_and(|rest| rest.is_empty() || rest.contains(|it| matches!(it, '1'..='9')))
-    };
-    let gzips = !is_known && page.body.len() > WORTH_GZIP && list(ACCEPT_ENCODING).any(is_gzip);
+    let is_known = list_items(asked, &IF_NONE_MATCH)
+        .any(|it| it == b"*" || it.strip_prefix(b"W/").unwrap_or(it) == &page.etag.as_bytes()[2..]);
+    let gzips = !is_known && page.body.len() > WORTH_GZIP && accepts(asked, b"gzip");
     let mut response = Response::new(match (is_known, gzips) {
         (true, _) => Default::default(),
         (_, true) => page.gzipped().into(),

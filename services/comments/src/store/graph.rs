@@ -3,8 +3,8 @@
 use graff_graph::{Row, Value, params};
 use uuid::Uuid;
 
-use super::Error;
-use super::record::{Cell, Kind, Record, Scan, Table};
+use super::record::{Cell, Cells, Kind, Record, Scan, Table};
+use super::{Comment, Error, Named};
 use crate::time::Time;
 
 /// For each new node of a label: the label and the id of another, and the relationship from that to it.
@@ -20,6 +20,8 @@ const LINKS: [(&str, &str, &str, &str); 3] = [
 ];
 /// This record is a relationship itself.
 const FOLLOW: (&str, &str) = ("Follow", "FOLLOWS_DISCUSSION");
+
+type Params = Vec<(&'static str, Value)>;
 
 pub struct Session(pub graff_graph::Session);
 
@@ -54,7 +56,7 @@ fn pattern(table: &Table, properties: &str) -> String {
     if table.label == FOLLOW.0 { format!("()-[{inner}]->()") } else { format!("({inner})") }
 }
 
-fn maps(table: &Table, rows: &[Vec<Cell<'_>>], columns: usize) -> Vec<(&'static str, Value)> {
+fn maps(table: &Table, rows: &[Vec<Cell<'_>>], columns: usize) -> Params {
     let map = |row: &Vec<_>| {
         table
             .columns
@@ -67,24 +69,42 @@ fn maps(table: &Table, rows: &[Vec<Cell<'_>>], columns: usize) -> Vec<(&'static 
     params!(all: Value::list(rows.iter().map(map)))
 }
 
+/// What finds the records of `scan` as `n`, and its values.
+fn seek(table: &Table, scan: &Scan<'_>) -> (String, Params) {
+    const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+    let (mut conditions, values) = scan.conditions("n.", |place| format!("${}", NAMES[place]));
+    // An index is used only if all its properties are asked about.
+    let unasked = usize::from(!scan.after.is_empty());
+    conditions.extend(scan.order[unasked..].iter().map(|column| format!("n.{column} IS NOT NULL")));
+    let found = format!(
+        "MATCH {} USING INDEX n:{}({}) WHERE {} WITH n ORDER BY {} SKIP $offset LIMIT $limit",
+        pattern(table, ""),
+        label(table),
+        scan.columns().collect::<Vec<_>>().join(", "),
+        conditions.join(" AND "),
+        scan.ordering("n.")
+    );
+    let mut all = params!(offset: scan.offset as i64, limit: scan.limit as i64);
+    all.extend(NAMES.into_iter().zip(values.iter().map(Value::from)));
+    (found, all)
+}
+
 impl Session {
-    async fn select<R: Record>(
+    async fn rows<T>(
         &mut self,
-        found: &str,
-        rest: &str,
-        values: Vec<(&'static str, Value)>,
-    ) -> Result<Vec<R>, Error> {
+        statement: &str,
+        values: Params,
+        read: fn(Cells<'_, '_>) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let rows = self.0.run(statement, values).await?;
+        rows.iter().map(|row| read(&|place, kind| cell(row, place, kind))).collect()
+    }
+
+    async fn select<R: Record>(&mut self, found: &str, values: Params) -> Result<Vec<R>, Error> {
         // One projection reads all properties in one pass.
-        let statement = format!(
-            "{found} WITH n {rest} WITH n {{.*}} AS it RETURN it.{}",
-            R::TABLE.columns.join(", it.")
-        );
-        self.0
-            .run(&statement, values)
-            .await?
-            .iter()
-            .map(|row| R::read(&|place, kind| cell(row, place, kind)))
-            .collect()
+        let columns = R::TABLE.columns.join(", it.");
+        self.rows(&format!("{found} WITH properties(n) AS it RETURN it.{columns}"), values, R::read)
+            .await
     }
 
     pub async fn get<R: Record>(
@@ -103,31 +123,23 @@ impl Session {
             pattern(&R::TABLE, ""),
             index[0]
         );
-        self.select(&found, "", params!(ids: Value::list(ids))).await
+        self.select(&found, params!(ids: Value::list(ids))).await
     }
 
     pub async fn scan<R: Record>(&mut self, scan: &Scan<'_>) -> Result<Vec<R>, Error> {
-        const NAMES: [&str; 4] = ["a", "b", "c", "d"];
-        let (mut conditions, values) = scan.conditions("n.", |place| format!("${}", NAMES[place]));
-        // An index is used only if all its properties are asked about.
-        let unasked = usize::from(!scan.after.is_empty());
-        conditions
-            .extend(scan.order[unasked..].iter().map(|column| format!("n.{column} IS NOT NULL")));
-        let (table, index) = (&R::TABLE, scan.columns().collect::<Vec<_>>().join(", "));
-        let found = format!(
-            "MATCH {} USING INDEX n:{}({index}) WHERE {}",
-            pattern(table, ""),
-            label(table),
-            conditions.join(" AND ")
+        let (found, values) = seek(&R::TABLE, scan);
+        self.select(&found, values).await
+    }
+
+    pub async fn named(&mut self, discussion: Uuid, scan: &Scan<'_>) -> Result<Vec<Named>, Error> {
+        let (found, mut values) = seek(&Comment::TABLE, scan);
+        values.extend(params!(discussion: discussion.to_string()));
+        let statement = format!(
+            "{found} WITH collect(properties(n)) AS page MATCH (:Discussion {{id: $discussion, deleting: 0}}) \
+             UNWIND page AS it OPTIONAL MATCH (u:User {{id: it.author_id}}) USING INDEX u:User(id) RETURN it.{}, u.name",
+            Comment::TABLE.columns.join(", it.")
         );
-        let mut all = params!(offset: scan.offset as i64, limit: scan.limit as i64);
-        all.extend(NAMES.into_iter().zip(values.iter().map(Value::from)));
-        self.select(
-            &found,
-            &format!("ORDER BY {} SKIP $offset LIMIT $limit", scan.ordering("n.")),
-            all,
-        )
-        .await
+        self.rows(&statement, values, Named::read).await
     }
 
     pub async fn add(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<usize, Error> {

@@ -231,7 +231,7 @@ impl Engine {
         let link = match (local, purpose) {
             // Beginning once is also quicker than once for each statement.
             (Some(local), _) => Link::Local(local.begun()?),
-            (None, Purpose::Read) => Link::Pooled(Box::pin(database.pool().acquire()).await?),
+            (None, Purpose::Read) => Link::Reader(Box::pin(database.reader()).await?),
             (None, Purpose::Snapshot) => Link::Transaction(Box::pin(database.snapshot()).await?),
             (None, Purpose::Write) => Link::Transaction(Box::pin(database.begin()).await?),
         };
@@ -303,6 +303,15 @@ impl Session {
 
     pub async fn scan<R: Record>(&mut self, range: Range<'_, R>) -> Result<Vec<R>, Error> {
         either!(self.scan(&range.scan))
+    }
+
+    /// A page of comments in one round trip. It is empty if `discussion` is absent or being deleted.
+    pub async fn named(
+        &mut self,
+        discussion: Uuid,
+        range: Range<'_, Comment>,
+    ) -> Result<Vec<Named>, Error> {
+        either!(self.named(discussion, &range.scan))
     }
 
     /// Leaves out those whose ids are taken, and counts the others. It waits for a transaction that is adding the same.

@@ -1,5 +1,7 @@
 //! All that a site stores. The names of fields are those of columns, of properties, and of an archive's keys.
 
+use std::borrow::Borrow;
+
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -127,6 +129,22 @@ impl Comment {
     pub const LISTED: Index<Self> = Index::new(Some("listed_under"), BY_DATE);
     pub const CHANGES: Index<Self> = Index::new(Some("discussion_id"), &["changed", "id"]);
     pub const BY_AUTHOR: Index<Self> = Index::new(Some("author_id"), &["id"]);
+}
+
+/// A comment, and the name of its author.
+pub struct Named(pub Comment, pub Option<String>);
+
+impl Named {
+    pub(super) fn read(cells: Cells<'_, '_>) -> Result<Self, Error> {
+        let name = cells(Comment::TABLE.columns.len(), Kind::Text).and_then(Field::of);
+        Ok(Self(Comment::read(cells)?, name.ok_or(Error::Damaged(User::TABLE.label))?))
+    }
+}
+
+impl Borrow<Comment> for Named {
+    fn borrow(&self) -> &Comment {
+        &self.0
+    }
 }
 
 record! {

@@ -1,19 +1,18 @@
 //! Records in SQLite, PostgreSQL and MySQL, from one set of statements.
 
-use graff_sql::{Database, Local, Statement, Transaction, batches};
+use graff_sql::{Database, Local, Reader, Statement, Transaction, batches};
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use sqlx::any::AnyRow;
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyConnection, Row};
+use sqlx::any::{AnyRow, AnyTypeInfoKind};
+use sqlx::{Any, Decode, Row, ValueRef as _};
 use uuid::Uuid;
 
-use super::Error;
-use super::record::{Cell, Field, Kind, Record, Scan, Table};
+use super::record::{Cell, Cells, Field, Kind, Record, Scan, Table};
+use super::{Comment, Error, Named};
 use crate::time::Time;
 
 pub enum Link {
     Transaction(Transaction),
-    Pooled(PoolConnection<Any>),
+    Reader(Reader),
     Local(Local),
 }
 
@@ -34,6 +33,10 @@ fn bind(statement: Statement, cell: &Cell<'_>) -> Statement {
     }
 }
 
+fn prepare(database: &Database, statement: &str, values: &[Cell<'_>]) -> Statement {
+    values.iter().fold(database.translate(statement), bind)
+}
+
 impl rusqlite::ToSql for Cell<'_> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         Ok(ToSqlOutput::Borrowed(match self {
@@ -47,16 +50,15 @@ impl rusqlite::ToSql for Cell<'_> {
 }
 
 fn cell(row: &AnyRow, place: usize, kind: Kind) -> Option<Cell<'_>> {
-    let bytes = || row.try_get::<Option<&[u8]>, _>(place).map(|it| it.map(Cell::Bytes));
-    let found = match kind {
-        Kind::Int => row.try_get::<Option<i64>, _>(place).map(|it| it.map(Cell::Int)),
-        Kind::Bytes => bytes(),
-        // MySQL compares by bytes only what it keeps as bytes.
-        Kind::Text => {
-            row.try_get::<Option<&str>, _>(place).map(|it| it.map(Cell::Text)).or_else(|_| bytes())
-        }
-    };
-    Some(found.ok()?.unwrap_or(Cell::Null(kind)))
+    let value = row.try_get_raw(place).ok()?;
+    // MySQL gives text as bytes, since it compares by bytes only what it keeps as bytes.
+    match value.type_info().kind() {
+        AnyTypeInfoKind::Null => Ok(Cell::Null(kind)),
+        AnyTypeInfoKind::Text => Decode::<Any>::decode(value).map(Cell::Text),
+        AnyTypeInfoKind::Blob => Decode::<Any>::decode(value).map(Cell::Bytes),
+        _ => Decode::<Any>::decode(value).map(Cell::Int),
+    }
+    .ok()
 }
 
 fn local_cell<'a>(row: &'a rusqlite::Row<'_>, place: usize, kind: Kind) -> Option<Cell<'a>> {
@@ -82,23 +84,49 @@ fn lists<'a>(ids: &[Cell<'a>]) -> Vec<(String, Vec<Cell<'a>>)> {
     ids.chunks(256).map(list).collect()
 }
 
+/// What follows the table's name, and its values.
+fn narrow<'a>(scan: &Scan<'a>, also: Option<(&str, Cell<'a>)>) -> (String, Vec<Cell<'a>>) {
+    let mut filter = scan.conditions("", |_| "?".into());
+    filter.extend(also.map(|(condition, value)| (condition.to_owned(), value)));
+    let (conditions, mut values) = filter;
+    let start = if conditions.is_empty() { "" } else { " WHERE " };
+    // PostgreSQL plans a statement anew each time if its limit is a value.
+    let (order, limit) = (scan.ordering(""), scan.limit);
+    let mut rest = format!("{start}{} ORDER BY {order} LIMIT {limit}", conditions.join(" AND "));
+    if scan.offset > 0 {
+        rest.push_str(" OFFSET ?");
+        values.push(Cell::Int(scan.offset as i64));
+    }
+    (rest, values)
+}
+
 impl Session {
-    fn prepare(
-        &mut self,
-        statement: &str,
-        values: &[Cell<'_>],
-    ) -> Result<(Statement, &mut AnyConnection), Error> {
-        let statement = values.iter().fold(self.database.translate(statement), bind);
-        match &mut self.link {
-            Link::Transaction(transaction) => Ok((statement, transaction)),
-            Link::Pooled(connection) => Ok((statement, connection)),
-            Link::Local(_) => Err(Error::ReadOnly),
-        }
+    async fn execute(&mut self, statement: &str, values: &[Cell<'_>]) -> Result<usize, Error> {
+        let statement = prepare(&self.database, statement, values);
+        let Link::Transaction(transaction) = &mut self.link else { return Err(Error::ReadOnly) };
+        Ok(statement.execute(&mut **transaction).await?.rows_affected() as usize)
     }
 
-    async fn execute(&mut self, statement: &str, values: &[Cell<'_>]) -> Result<usize, Error> {
-        let (statement, connection) = self.prepare(statement, values)?;
-        Ok(statement.execute(connection).await?.rows_affected() as usize)
+    async fn rows<T>(
+        &mut self,
+        select: &str,
+        values: &[Cell<'_>],
+        read: fn(Cells<'_, '_>) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let prepare = || prepare(&self.database, select, values);
+        let rows = match &mut self.link {
+            Link::Transaction(transaction) => prepare().fetch_all(&mut **transaction).await?,
+            Link::Reader(reader) => reader.fetch_all(prepare()).await?,
+            Link::Local(local) => {
+                let mut statement = local.prepare_cached(select)?;
+                let read =
+                    |row: &rusqlite::Row<'_>| read(&|place, kind| local_cell(row, place, kind));
+                return statement
+                    .query_and_then(rusqlite::params_from_iter(values), read)?
+                    .collect();
+            }
+        };
+        rows.iter().map(|row| read(&|place, kind| cell(row, place, kind))).collect()
     }
 
     async fn select<R: Record>(
@@ -107,19 +135,7 @@ impl Session {
         values: &[Cell<'_>],
     ) -> Result<Vec<R>, Error> {
         let select = ["SELECT ", R::TABLE.list, " FROM ", R::TABLE.name, rest].concat();
-        if let Link::Local(local) = &self.link {
-            let mut statement = local.prepare_cached(&select)?;
-            let read =
-                |row: &rusqlite::Row<'_>| R::read(&|place, kind| local_cell(row, place, kind));
-            return statement.query_and_then(rusqlite::params_from_iter(values), read)?.collect();
-        }
-        let (statement, connection) = self.prepare(&select, values)?;
-        statement
-            .fetch_all(connection)
-            .await?
-            .iter()
-            .map(|row| R::read(&|place, kind| cell(row, place, kind)))
-            .collect()
+        self.rows(&select, values, R::read).await
     }
 
     pub async fn get<R: Record>(
@@ -138,15 +154,23 @@ impl Session {
     }
 
     pub async fn scan<R: Record>(&mut self, scan: &Scan<'_>) -> Result<Vec<R>, Error> {
-        let (conditions, mut values) = scan.conditions("", |_| "?".into());
-        values.extend([scan.limit, scan.offset].map(|it| Cell::Int(it as i64)));
-        let filter = if conditions.is_empty() { "" } else { " WHERE " };
-        let rest = format!(
-            "{filter}{} ORDER BY {} LIMIT ? OFFSET ?",
-            conditions.join(" AND "),
-            scan.ordering("")
-        );
+        let (rest, values) = narrow(scan, None);
         self.select(&rest, &values).await
+    }
+
+    pub async fn named(&mut self, discussion: Uuid, scan: &Scan<'_>) -> Result<Vec<Named>, Error> {
+        let is_listed = "(SELECT deleting FROM comments_discussions WHERE id = ?) = 0";
+        let (rest, values) = narrow(scan, Some((is_listed, discussion.cell())));
+        // PostgreSQL would look up the names for the rows that it passes over too.
+        let from = match scan.offset {
+            0 => format!("comments_comments c{rest}"),
+            _ => {
+                format!("(SELECT * FROM comments_comments{rest}) c ORDER BY {}", scan.ordering(""))
+            }
+        };
+        let name = "SELECT name FROM comments_users u WHERE u.id = c.author_id";
+        let select = format!("SELECT {}, ({name}) FROM {from}", Comment::TABLE.list);
+        self.rows(&select, &values, Named::read).await
     }
 
     async fn insert(
@@ -185,11 +209,11 @@ impl Session {
         let climb = "WITH RECURSIVE up (id) AS (SELECT parent_id FROM comments_comments WHERE id = ? UNION ALL \
             SELECT (SELECT parent_id FROM comments_comments c WHERE c.id = up.id) FROM up WHERE id IS NOT NULL) \
             SELECT id FROM up WHERE id IS NOT NULL";
-        let (statement, connection) = self.prepare(climb, &[id.cell()])?;
-        let rows = statement.fetch_all(connection).await?;
-        for (marks, ids) in
-            lists(&rows.iter().filter_map(|row| cell(row, 0, Kind::Bytes)).collect::<Vec<_>>())
-        {
+        let read = |cells: Cells<'_, '_>| {
+            cells(0, Kind::Bytes).and_then(Uuid::of).ok_or(Error::Damaged(Comment::TABLE.label))
+        };
+        let above = self.rows(climb, &[id.cell()], read).await?;
+        for (marks, ids) in lists(&above.iter().map(Field::cell).collect::<Vec<_>>()) {
             let update = format!(
                 "UPDATE comments_comments SET last_update_date = ? WHERE last_update_date < ? AND id IN {marks}"
             );

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::io::Read;
 
+use graff_runtime::headers::{accepts, list_items};
 use http::HeaderMap;
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
-
-use crate::request::list_items;
+use http::header::CONTENT_ENCODING;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undecoded {
@@ -23,13 +22,7 @@ pub fn codings(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 
 /// Whether a client that sent `request` can read an answer with these headers.
 pub fn is_accepted(request: &HeaderMap, answer: &HeaderMap) -> bool {
-    codings(answer).all(|coding| {
-        list_items(request, &ACCEPT_ENCODING).any(|offer| {
-            let mut parts = offer.split(|b| *b == b';').map(<[u8]>::trim_ascii);
-            parts.next().is_some_and(|name| name.eq_ignore_ascii_case(coding))
-                && parts.all(|weight| weight.iter().any(|b| (b'1'..=b'9').contains(b)))
-        })
-    })
+    codings(answer).all(|coding| accepts(request, coding))
 }
 
 pub fn decode<'a>(

@@ -2,11 +2,11 @@
 
 use cookie::Cookie;
 use cookie::time::OffsetDateTime;
+use graff_runtime::headers::list_items;
 use http::header::{CONTENT_TYPE, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderName};
 
 use super::{Difference, Differences};
-use crate::request::list_items;
 
 /// Differs between any two servers, or any two moments.
 fn is_volatile(name: &str) -> bool {

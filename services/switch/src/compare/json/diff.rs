@@ -181,7 +181,8 @@ fn is_void(tape: &Tape<'_>, member: usize) -> bool {
 /// Pushes an object's members in key order, repeated keys in document order, and gives the new length.
 fn push_members(members: &mut Vec<Member>, tape: &Tape<'_>, object: usize) -> usize {
     let base = members.len();
-    members.extend(tape.children(object).map(|node| Member { digest: tape.key_digest(node), node }));
+    members
+        .extend(tape.children(object).map(|node| Member { digest: tape.key_digest(node), node }));
     let pushed = &mut members[base..];
     pushed.sort_unstable_by_key(|member| member.digest);
     if pushed.windows(2).any(|pair| pair[0].digest == pair[1].digest) {
