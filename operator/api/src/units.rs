@@ -90,3 +90,13 @@ impl JsonSchema for BodySize {
         })
     }
 }
+
+/// For `#[serde(default)]`.
+pub(crate) fn seconds<const N: i64>() -> Duration {
+    Duration(SignedDuration::from_secs(N))
+}
+
+/// For `#[serde(default)]`.
+pub(crate) fn number<const N: i32>() -> i32 {
+    N
+}

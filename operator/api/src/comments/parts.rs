@@ -1,13 +1,12 @@
 //! The sections of a CommentCluster's spec.
 
-use jiff::SignedDuration;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::expose::Expose;
 use crate::secret::{SecretKeyRef, SecretKeySource, SecretSource};
-use crate::units::Duration;
+use crate::units::{Duration, number, seconds};
 
 fn web_url() -> kube::core::Rule {
     kube::core::Rule::new("self.matches('^https?://[^ /@]+(/[^ ]*)?$')")
@@ -85,11 +84,7 @@ pub struct HotCache {
 
 impl Default for HotCache {
     fn default() -> Self {
-        Self {
-            threshold: 100,
-            window: Duration(SignedDuration::from_secs(60)),
-            ttl: Duration(SignedDuration::from_secs(30)),
-        }
+        Self { threshold: 100, window: seconds::<60>(), ttl: seconds::<30>() }
     }
 }
 
@@ -175,12 +170,8 @@ pub struct Check {
     /// What calls are signed with.
     pub secret_key_ref: SecretKeyRef,
     /// Without a verdict by then, the comment goes to the moderators' queue. Up to 30s.
-    #[serde(default = "five_seconds")]
+    #[serde(default = "seconds::<5>")]
     pub timeout: Duration,
-}
-
-fn five_seconds() -> Duration {
-    Duration(SignedDuration::from_secs(5))
 }
 
 /// Makes an Ingress, or with `gateway` an HTTPRoute.
@@ -209,13 +200,9 @@ pub struct Backup {
     /// s3://KEY:SECRET@BUCKET/PREFIX?region=R&endpoint=URL
     pub storage: SecretKeySource,
     /// Older backups than so many are deleted.
-    #[serde(default = "fourteen")]
+    #[serde(default = "number::<14>")]
     #[schemars(range(min = 1))]
     pub keep: i32,
-}
-
-fn fourteen() -> i32 {
-    14
 }
 
 /// Imports a backup before a new site serves. It does nothing to a site that has held comments.

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::claim::Claim;
 use crate::secret::SecretKeySource;
+use crate::units::number;
 
 /// Nested comments with live notifications.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -38,7 +39,7 @@ use crate::secret::SecretKeySource;
     .message("needs database, bus and redis, without which the notifier has no pod of its own"))]
 pub struct CommentClusterSpec {
     /// Pods of the API.
-    #[serde(default = "one")]
+    #[serde(default = "number::<1>")]
     #[schemars(range(min = 1, max = 100))]
     pub replicas: i32,
     pub auth: Auth,
@@ -88,8 +89,4 @@ pub struct CommentClusterSpec {
     /// Serve from an empty store although the site has held comments. Remove it afterwards.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_empty_store: bool,
-}
-
-fn one() -> i32 {
-    1
 }

@@ -11,7 +11,7 @@ use super::{GraffSwitchStatus, Mode, Sync};
 use crate::expose::Expose;
 use crate::gate::{Gate, Parity};
 use crate::secret::SecretSource;
-use crate::units::{BodySize, Duration};
+use crate::units::{BodySize, Duration, number};
 
 /// The name under which requests that match no route are reported.
 pub const DEFAULT_ROUTE: &str = "default";
@@ -42,8 +42,7 @@ pub const DEFAULT_ROUTE: &str = "default";
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
-        .message("metadata.name must suit a Service: up to 63 of a-z, 0-9 and -, starting with a letter"),
+    validation = crate::expose::service_name(),
     validation = Rule::new("!has(self.spec.legacy) || !has(self.spec.legacy.service) || self.spec.legacy.service.name != self.metadata.name")
         .field_path(".spec.legacy.service.name")
         .message("is the switch's own Service; give the switch or the Service another name"),
@@ -122,10 +121,6 @@ impl GraffSwitchSpec {
             Parity::Report
         })
     }
-}
-
-pub(super) const fn number<const N: i32>() -> i32 {
-    N
 }
 
 /// A service that Graff does not run.

@@ -1,13 +1,12 @@
 //! The `sync` of a switch, and its status.
 
-use jiff::SignedDuration;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::secret::SecretKeySource;
 use crate::status::Time;
-use crate::units::Duration;
+use crate::units::{Duration, number, seconds};
 
 /// Copies legacy's MongoDB into the candidate's MySQL, follows every change, and proves the two equal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -35,7 +34,7 @@ pub struct Sync {
     #[schemars(range(min = 1, max = 100_000_000))]
     pub max_documents_per_second: Option<u32>,
     /// How many parts of the copy run at once.
-    #[serde(default = "super::spec::number::<4>")]
+    #[serde(default = "number::<4>")]
     #[schemars(range(min = 1, max = 16))]
     pub parallel: i32,
     /// Above this no route moves forward, and above three times this all go back. A client's reads stay
@@ -50,10 +49,6 @@ pub struct Sync {
     #[serde(default = "seconds::<10>")]
     #[x_kube(validation = Rule::new("duration(self) >= duration('1s')").message("must be at least 1s"))]
     pub max_hold: Duration,
-}
-
-fn seconds<const N: i64>() -> Duration {
-    Duration(SignedDuration::from_secs(N))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
