@@ -4,24 +4,30 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use bytes::Bytes;
+use graff_messaging::sink::Sink;
+use graff_messaging::{Envelope, Kind};
 use graff_tests::bundles::artifacts::{tar_gz, zip};
 use graff_tests::bundles::server::{Server, Stack};
 use graff_tests::client::{request, whole};
 use graff_tests::comments::exports::{post, story};
+use graff_tests::comments::receiver::{Call, Receiver};
 use graff_tests::comments::{Person, Site, each};
 use graff_tests::local::{Local, manifest, resource};
 use graff_tests::{binary, count};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use crate::proxy::upstream::Upstream;
 use crate::proxy::{self, answer, gzip, json_answer};
 
-const MIB: usize = 1 << 20;
+pub const MIB: usize = 1 << 20;
 
 /// `graff`, which dies past `mib` of heap or two minutes of processor time.
-fn capped(mib: usize) -> Command {
+pub fn capped(mib: usize) -> Command {
     let mut command = Command::new("prlimit");
     command.args([&format!("--data={}", mib * MIB), "--cpu=120", "--core=0"]).arg(binary("graff"));
     command
@@ -71,7 +77,18 @@ async fn a_manifest() {
     };
     let largest = switch(500, 100, "32Mi");
     let padded = format!("{largest}\n#{}", "x".repeat(count(MIB, 16 * MIB) - largest.len() - 2));
+    let other = |rest: String| format!("apiVersion: v1\nkind: ConfigMap\n{rest}\n---\n{largest}");
+    let nested = |levels: usize| other(format!("a: {}{}", "[".repeat(levels), "]".repeat(levels)));
+    let aliases = |times: usize| {
+        other(format!("a: &a [{}]\nb: [{}]", "x,".repeat(1000), "*a,".repeat(times)))
+    };
     for (input, code, words) in [
+        (nested(127).into(), 0, "valid: GraffSwitch/app"),
+        (nested(MIB).into(), 2, "line 3: nested deeper than 128 levels"),
+        (other(format!("a:\n{}", "- ".repeat(MIB))).into(), 2, "deeper than 128 levels"),
+        (aliases(count(100, 1000)).into(), 0, "valid: GraffSwitch/app"),
+        (aliases(MIB).into(), 2, "line 4: the aliases stand for over 64 MiB"),
+        (other("a: &a [*a]".into()).into(), 2, "an alias is within what it names"),
         (Input::from(padded), 0, "valid: GraffSwitch/app"),
         (Input::Sparse(1 << 36), 2, "larger than 16 MiB"),
         (switch(10_000, 1, "1Mi").into(), 2, "spec.routes: must be at most 500 items"),
@@ -250,6 +267,34 @@ async fn a_head() {
             Err(error) => assert!(headers[0].1.len() == MIB, "{error}"),
         }
     }
+}
+
+#[tokio::test]
+async fn an_idle_connection() {
+    let side = Upstream::json("side", "{}").await;
+    let local = switch(&side, &side, json!({"mode": "Legacy"})).await;
+    let check = async |said: &str, wait: u64| {
+        let mut stream = tokio::net::TcpStream::connect(local.address).await.unwrap();
+        stream.write_all(said.as_bytes()).await.unwrap();
+        let mut answer = Vec::new();
+        let closed = timeout(Duration::from_secs(wait), stream.read_to_end(&mut answer)).await;
+        assert_eq!(closed.is_ok(), wait > 120, "{said:?} and {wait} s");
+    };
+    let starts = ["", "P", "GET / HTTP/1.1\r\nHost: a", "GET / HTTP/1.1\r\nHost: a\r\n\r\n"];
+    let cases =
+        count(&[2][..], &[115, 130]).iter().flat_map(|wait| starts.map(|it| check(it, *wait)));
+    futures::future::join_all(cases).await;
+}
+
+#[tokio::test]
+async fn events_that_wait_for_the_sink() {
+    let receiver = Receiver::start([127, 0, 0, 1].into(), false, |_| Some((200, "".into()))).await;
+    let sink = Sink::start(&format!("http://{}/", receiver.address), None).unwrap();
+    let event = |n: usize| Envelope { data: n.into(), ..Envelope::new(Kind::Event, "a") };
+    // Nothing is sent before this task first waits.
+    assert_eq!((0..40_000).filter(|n| sink.offer(&event(*n))).count(), 4096);
+    let number = |call: &Call| serde_json::from_slice::<Value>(&call.body).unwrap()["data"].take();
+    assert!(receiver.until("/", 4096, 120).await.iter().map(number).eq(0..4096));
 }
 
 #[tokio::test]

@@ -32,6 +32,7 @@ mod clients;
 mod commands;
 mod gate;
 mod history;
+mod limits;
 mod outages;
 mod protocols;
 mod stored;
