@@ -10,6 +10,7 @@ use kube::runtime::events::{self, EventType, Recorder};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::{Error, call};
 use crate::children::{Child, Kind, Owner, Slot};
@@ -17,11 +18,15 @@ use crate::health::Event;
 
 const MANAGER: &str = "graff";
 pub const FINALIZER: &str = "graff.dev/hand-over";
+/// Each call under way takes a connection of its own.
+static RECORDING: Semaphore = Semaphore::const_new(8);
 
 #[derive(Clone)]
 pub struct Writer {
     client: Client,
-    recorder: Recorder,
+    reporter: events::Reporter,
+    /// It keeps each Event for minutes, to count its repeats.
+    warnings: Recorder,
     sink: Option<Sink>,
 }
 
@@ -29,7 +34,7 @@ impl Writer {
     pub fn new(client: Client, instance: String, sink: Option<Sink>) -> Self {
         let reporter =
             events::Reporter { controller: "graff.dev/operator".into(), instance: Some(instance) };
-        Self { recorder: Recorder::new(client.clone(), reporter), client, sink }
+        Self { warnings: Recorder::new(client.clone(), reporter.clone()), reporter, client, sink }
     }
 
     fn api(&self, owner: &Owner, resource: &ApiResource) -> Api<DynamicObject> {
@@ -181,12 +186,18 @@ impl Writer {
                 tracing::warn!("the sink is too far behind for this event");
             }
         }
-        let (recorder, reference) = (self.recorder.clone(), resource.object_ref(&owner.resource));
+        let once = Recorder::new(self.client.clone(), self.reporter.clone());
+        let (warnings, reference) = (self.warnings.clone(), resource.object_ref(&owner.resource));
         tokio::spawn(async move {
+            let _turn = RECORDING.acquire().await;
             for Event { warning, reason, note, .. } in events {
                 // The recorder folds events that differ only in their note into the first of them.
                 let action = graff_runtime::fingerprint::fingerprint(&note);
-                let type_ = if warning { EventType::Warning } else { EventType::Normal };
+                let (type_, recorder) = if warning {
+                    (EventType::Warning, &warnings)
+                } else {
+                    (EventType::Normal, &once)
+                };
                 let event = events::Event {
                     type_,
                     reason,
@@ -194,7 +205,7 @@ impl Writer {
                     action: format!("Reconcile-{action}"),
                     secondary: None,
                 };
-                if let Err(error) = call(recorder.publish(&event, &reference)).await {
+                if let Err(error) = Box::pin(call(recorder.publish(&event, &reference))).await {
                     tracing::debug!(%error, "cannot record an event");
                 }
             }
