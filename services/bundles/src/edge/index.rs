@@ -1,6 +1,8 @@
 //! The catalogue, laid out for answering.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet};
 use nodejs_semver::{Range, Version};
 use uuid::Uuid;
 
@@ -17,8 +19,8 @@ pub struct Index {
     /// By `NAMESPACE/APP`, then by channel.
     pub expo: HashMap<String, Vec<(String, Shelf)>>,
     pub code_push: HashMap<String, Shelf>,
-    /// By `NAMESPACE/CHANNEL`, then by name.
-    pub packages: HashMap<String, HashMap<String, Shelf>>,
+    /// By `NAMESPACE/CHANNEL`.
+    pub packages: HashMap<String, Packages>,
     /// The `NAMESPACE/APP` of a path, once for each shelf that names it.
     aliases: HashMap<String, Vec<String>>,
     /// By the launch asset that is asked for, and the update that the device runs.
@@ -29,8 +31,33 @@ pub struct Shelf {
     /// The newest first.
     pub releases: Box<[Release]>,
     aliases: Box<[String]>,
-    /// The first release's serial, unless it is withdrawn. Most of a host's packages need nothing else read.
-    pub newest: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Packages {
+    /// By name.
+    pub shelves: HashMap<String, Shelf>,
+    /// A hash of each name with its newest version, unless that is withdrawn. A host holds that of most of its packages.
+    newest: HashSet<u64>,
+    hasher: foldhash::quality::RandomState,
+}
+
+impl Packages {
+    pub fn is_newest(&self, name: &str, version: u32) -> bool {
+        self.newest.contains(&self.hasher.hash_one((name, version)))
+    }
+
+    fn put(&mut self, name: String, shelf: Option<Shelf>) {
+        let [old, new] = [self.shelves.get(&name), shelf.as_ref()].map(|shelf| {
+            let newest = shelf?.releases.first().filter(|it| !it.withdrawn)?;
+            Some(self.hasher.hash_one((&*name, newest.serial)))
+        });
+        if let Some(old) = old {
+            self.newest.remove(&old);
+        }
+        self.newest.extend(new);
+        replace(&mut self.shelves, name, shelf);
+    }
 }
 
 pub struct Release {
@@ -120,11 +147,7 @@ impl From<Listing> for Prepared {
         let expo = matches!(key, ShelfKey::Expo(_));
         let releases: Box<[_]> =
             releases.into_iter().map(|listed| Release::new(listed, expo)).collect();
-        let newest = releases.first().filter(|it| !it.withdrawn).map(|it| it.serial);
-        Self(
-            key,
-            (!releases.is_empty()).then(|| Shelf { releases, aliases: aliases.into(), newest }),
-        )
+        Self(key, (!releases.is_empty()).then(|| Shelf { releases, aliases: aliases.into() }))
     }
 }
 
@@ -134,16 +157,11 @@ impl Index {
     }
 
     pub fn put(&mut self, Prepared(key, shelf): Prepared) {
-        let replace = |shelves: &mut HashMap<String, Shelf>, name: String, shelf| match shelf {
-            Some(shelf) => drop(shelves.insert(name, shelf)),
-            None => drop(shelves.remove(&name)),
-        };
         match key {
             ShelfKey::CodePush(key) => replace(&mut self.code_push, key, shelf),
             ShelfKey::Package(app) => {
-                let shelves =
-                    self.packages.entry(format!("{}/{}", app.namespace, app.channel)).or_default();
-                replace(shelves, app.name, shelf);
+                let channel = format!("{}/{}", app.namespace, app.channel);
+                self.packages.entry(channel).or_default().put(app.name, shelf);
             }
             ShelfKey::Expo(app) => {
                 self.put_expo(format!("{}/{}", app.namespace, app.name), app.channel, shelf)
@@ -173,6 +191,13 @@ impl Index {
             self.expo.insert(app, channels);
         }
     }
+}
+
+fn replace(shelves: &mut HashMap<String, Shelf>, name: String, shelf: Option<Shelf>) {
+    match shelf {
+        Some(shelf) => shelves.insert(name, shelf),
+        None => shelves.remove(&name),
+    };
 }
 
 /// A binary's version. `1.2` is `1.2.0`.

@@ -13,7 +13,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::answer::{self, Answer, Refusal};
-use super::index::{Index, Release, Shelf, version};
+use super::index::{Index, Packages, Release, Shelf, version};
 use super::{Edge, Peer, openapi};
 use crate::blob::{Blob, Hash};
 use crate::sighting::{Network, Stage};
@@ -134,11 +134,7 @@ enum Outcome {
 }
 
 impl Device {
-    fn shelves<'i>(
-        &self,
-        index: &'i Index,
-        namespace: &str,
-    ) -> Option<&'i foldhash::HashMap<String, Shelf>> {
+    fn packages<'i>(&self, index: &'i Index, namespace: &str) -> Option<&'i Packages> {
         index
             .packages
             .get(&[namespace, "/", self.channel.as_deref().unwrap_or("production")].concat())
@@ -197,7 +193,7 @@ impl Edge {
         let host = version(&device.host_version)
             .ok_or_else(|| Refusal::bad("device.hostVersion must be a version such as 8.9.1"))?;
         let mut answer = Updates::default();
-        let Some(shelves) = device.shelves(index, namespace) else {
+        let Some(packages) = device.packages(index, namespace) else {
             return Ok(answer::json(&answer));
         };
         let download = |Blob { hash, size }| Download {
@@ -228,14 +224,16 @@ impl Edge {
             }
         };
         for (Name(name), held) in &check.packages {
-            if let Some(shelf) = shelves.get(&**name).filter(|shelf| shelf.newest != Some(*held)) {
+            if !packages.is_newest(name, *held)
+                && let Some(shelf) = packages.shelves.get(&**name)
+            {
                 look_at(name, shelf, *held);
             }
         }
         if check.discover {
             let named: HashSet<&str> =
                 check.packages.iter().map(|(Name(name), _)| &**name).collect();
-            let others = shelves.iter().filter(|(name, _)| !named.contains(name.as_str()));
+            let others = packages.shelves.iter().filter(|(name, _)| !named.contains(name.as_str()));
             others.for_each(|(name, shelf)| look_at(name, shelf, 0));
         }
         self.metrics.packages.count(!answer.updates.is_empty());
@@ -251,7 +249,7 @@ impl Edge {
     ) -> Result<Answer, Refusal> {
         check_count(reports.reports.len())?;
         self.sightings.check_room()?;
-        let shelves = reports.device.shelves(index, namespace);
+        let shelves = reports.device.packages(index, namespace).map(|it| &it.shelves);
         for Report { name, version, outcome } in reports.reports {
             let stage = match outcome {
                 Outcome::Downloaded => Stage::Downloaded,

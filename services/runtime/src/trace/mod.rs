@@ -16,7 +16,6 @@ use opentelemetry::context::FutureExt;
 pub use opentelemetry::trace::SpanKind as Kind;
 use opentelemetry::trace::{SpanBuilder, SpanContext, Status, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
-use tokio::task::JoinHandle;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
@@ -164,8 +163,7 @@ impl Span {
     }
 }
 
-/// Spawns `work` in the current span, if there is a collector.
-#[inline]
-pub fn spawn<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHandle<F::Output> {
-    if is_on() { tokio::spawn(Span::current().around(work)) } else { tokio::spawn(work) }
+/// `work` in the current span, whichever task awaits it.
+pub fn boxed<F: Future + Send + 'static>(work: F) -> crate::Task<F::Output> {
+    if is_on() { Box::pin(Span::current().around(work)) } else { Box::pin(work) }
 }

@@ -1,5 +1,6 @@
 //! Shadow and Compare: legacy is asked for the client, and the candidate gets a copy.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ impl Exchange<'_> {
         } else {
             Err(Skip::Unsampled)
         };
-        let copy = match copy {
+        let mut copy = match copy {
             Ok(copy) => copy,
             Err(why) => {
                 self.route.skip(why);
@@ -43,7 +44,8 @@ impl Exchange<'_> {
             }
         };
         let picked = self.route.state.picks(subject.is_canary(), self.arrived, limits);
-        let response = match legacy.read(&request, self.arrived).await {
+        let response = copy.beside(pin!(legacy.read(&request, self.arrived))).await;
+        let response = match response {
             Ok(response) => response,
             Err(failure) => {
                 self.route.skip(Skip::Broken);
@@ -53,7 +55,8 @@ impl Exchange<'_> {
         let waits = healthy && self.route.mode == Mode::Compare && self.own == Own::No;
         let case =
             Case { table: self.table.clone(), route: self.route.clone(), subject, request, picked };
-        let (response, coming) = match self.hold(response, waits).await {
+        let held = copy.beside(pin!(self.hold(response, waits))).await;
+        let (response, coming) = match held {
             Held::Unfit(response, why) => {
                 self.route.skip(why);
                 return (Side::Legacy, Ok(response));
@@ -161,7 +164,7 @@ impl Case {
 
     /// Shadow: the client has legacy's answer, and the comparison happens behind it.
     async fn settle_behind(self, legacy: Coming, mut copy: CopyTask, arrived: Instant) {
-        let legacy = match legacy.whole().await {
+        let legacy = match copy.beside(pin!(legacy.whole())).await {
             Some(Ok(answer)) => answer,
             Some(Err(why)) => return self.route.skip(why),
             None => return,

@@ -63,7 +63,7 @@ impl<'a> Exchange<'a> {
             return self.fall_back(&subject, outbound, ticket).await;
         }
         match outbound {
-            Outbound::Read(request) => self.read_guarded(subject, Arc::new(request), ticket).await,
+            Outbound::Read(request) => self.read_guarded(subject, request, ticket).await,
             Outbound::Once(head, body, why) => {
                 let result = subject.upstream(self.table).write(head, body, self.arrived).await;
                 self.note_reached(&subject, result.is_ok());
@@ -112,14 +112,16 @@ impl<'a> Exchange<'a> {
     async fn read_guarded(
         self,
         subject: Subject,
-        request: Arc<Replay>,
+        request: Replay,
         mut ticket: Box<Ticket>,
     ) -> Outcome {
         let limits = &self.table.limits;
         let picked =
             self.is_sampled() && self.route.state.picks(subject.is_canary(), self.arrived, limits);
-        let copy = picked
-            .then(|| CopyTask::send(self, self.table.reference(), &request, limits.max_in_flight));
+        let copy = picked.then(|| {
+            CopyTask::send(self, self.table.reference(), &request, limits.max_in_flight)
+                .map(CopyTask::spawned)
+        });
         let (upstream, asked, arrived) =
             (subject.upstream(self.table).clone(), request.clone(), self.arrived);
         let mut first = Box::pin(async move { upstream.read(&asked, arrived).await });
@@ -145,7 +147,7 @@ impl<'a> Exchange<'a> {
             && result.as_ref().is_ok_and(|response| response.headers().contains_key(SET_COOKIE))
         {
             ticket.answered(is_good(&result));
-            let request = Outbound::Read(Replay::clone(&request));
+            let request = Outbound::Read(request.clone());
             return (Side::Legacy, Box::pin(self.forward(self.table.reference(), request)).await);
         }
         let held = match (is_good(&result), result) {
@@ -154,12 +156,8 @@ impl<'a> Exchange<'a> {
         };
         let (response, coming) = match held {
             None | Some(Held::Unfit(_, Skip::Broken)) => {
-                return Box::pin(self.fall_back(
-                    &subject,
-                    Outbound::Read(Replay::clone(&request)),
-                    ticket,
-                ))
-                .await;
+                return Box::pin(self.fall_back(&subject, Outbound::Read(request.clone()), ticket))
+                    .await;
             }
             Some(Held::Unfit(response, _)) => (response, None),
             Some(Held::Whole(answer)) => (answer.clone().into(), Some(Coming::Whole(answer))),
@@ -167,8 +165,7 @@ impl<'a> Exchange<'a> {
         };
         let side = subject.side();
         if let (Some(served), Some(Some(copy))) = (coming, copy) {
-            let (table, route, request) =
-                (self.table.clone(), self.route.clone(), Replay::clone(&request));
+            let (table, route, request) = (self.table.clone(), self.route.clone(), request.clone());
             tokio::spawn(
                 Case { table, route, subject, request, picked }.check_behind(served, copy),
             );
