@@ -137,10 +137,11 @@ async fn main() -> ExitCode {
         groups = ALL.split_whitespace().map(String::from).collect();
     }
     let servers = nginx::Servers::start().await;
-    let mut rows = Vec::new();
+    println!("| What | Graff | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |");
+    let mut is_missed = false;
     for group in groups {
         eprintln!("measuring {group}");
-        rows.extend(match group.as_str() {
+        let rows = match group.as_str() {
             "cpu" => proxy::cpu(&servers).await,
             "sizes" => proxy::sizes(&servers).await,
             "threads" => proxy::threads(&servers).await,
@@ -161,9 +162,9 @@ async fn main() -> ExitCode {
             "commands" => breadth::commands().await,
             "cluster" | "console" | "scale" => in_the_lab(&group),
             other => panic!("there is no group {other}"),
-        });
+        };
+        rows.iter().for_each(|row| println!("{}", row.line()));
+        is_missed |= rows.iter().any(Row::is_missed);
     }
-    println!("| What | Graff | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    rows.iter().for_each(|row| println!("{}", row.line()));
-    ExitCode::from(u8::from(rows.iter().any(Row::is_missed)))
+    ExitCode::from(u8::from(is_missed))
 }
