@@ -135,6 +135,17 @@ impl Session {
         Ok(rows)
     }
 
+    /// The same, for a statement whose hints or unique keys leave only one plan.
+    ///
+    /// Neo4j would plan it anew as the graph grows or shrinks, and callers wait tens of milliseconds for each plan.
+    pub async fn run_pinned(
+        &mut self,
+        statement: &str,
+        params: Vec<(&'static str, Value)>,
+    ) -> Result<Vec<Row>, Error> {
+        self.run(&format!("CYPHER replan=skip {statement}"), params).await
+    }
+
     /// By the last statement.
     pub fn created(&self) -> Created {
         self.created
@@ -144,9 +155,10 @@ impl Session {
     /// could be from before the lock.
     pub async fn lock(&mut self, label: &'static str, ids: Value) -> Result<(), Error> {
         let lock = format!(
-            "UNWIND $ids AS id MATCH (n:{label} {{id: id}}) SET n.lock = true REMOVE n.lock"
+            "UNWIND $ids AS id MATCH (n:{label} {{id: id}}) USING INDEX SEEK n:{label}(id) \
+             SET n.lock = true REMOVE n.lock"
         );
-        self.run(&lock, params!(ids: ids)).await.map(drop)
+        self.run_pinned(&lock, params!(ids: ids)).await.map(drop)
     }
 
     pub async fn commit(mut self) -> Result<(), Error> {

@@ -7,16 +7,12 @@ use super::record::{Cell, Cells, Kind, Record, Scan, Table};
 use super::{Comment, Error, Named};
 use crate::time::Time;
 
-/// For each new node of a label: the label and the id of another, and the relationship from that to it.
+/// For a new node of a label: the label of another, the property with its id, and the relationship from that to it.
+/// The first whose property is set applies.
 const LINKS: [(&str, &str, &str, &str); 3] = [
-    ("Comment", "Comment", "it.parent_id", "HAS_COMMENT"),
-    (
-        "Comment",
-        "Discussion",
-        "CASE WHEN it.parent_id IS NULL THEN it.discussion_id END",
-        "HAS_COMMENT",
-    ),
-    ("Device", "User", "it.user_id", "USES_DEVICE"),
+    ("Comment", "Comment", "parent_id", "HAS_COMMENT"),
+    ("Comment", "Discussion", "discussion_id", "HAS_COMMENT"),
+    ("Device", "User", "user_id", "USES_DEVICE"),
 ];
 /// This record is a relationship itself.
 const FOLLOW: (&str, &str) = ("Follow", "FOLLOWS_DISCUSSION");
@@ -51,20 +47,25 @@ fn label(table: &Table) -> &str {
     if table.label == FOLLOW.0 { FOLLOW.1 } else { table.label }
 }
 
-fn pattern(table: &Table, properties: &str) -> String {
-    let inner = format!("n:{} {properties}", label(table));
-    if table.label == FOLLOW.0 { format!("()-[{inner}]->()") } else { format!("({inner})") }
+/// Finds records as `n` through the index on `columns`, and opens the conditions. `SEEK` needs one on the first column.
+fn matching(table: &Table, columns: &[&str], seeks: bool) -> String {
+    let (label, columns) = (label(table), columns.join(", "));
+    let (before, after) = if table.label == FOLLOW.0 { ("()-[", "]->()") } else { ("(", ")") };
+    let seek = if seeks { " SEEK" } else { "" };
+    format!("MATCH {before}n:{label}{after} USING INDEX{seek} n:{label}({columns}) WHERE")
 }
 
-fn maps(table: &Table, rows: &[Vec<Cell<'_>>], columns: usize) -> Params {
+/// Finds two nodes, each by its label and id, as `from` and `to`.
+fn ends(from: (&str, &str), to: (&str, &str)) -> String {
+    let find = |(name, (label, id))| {
+        format!("MATCH ({name}:{label} {{id: {id}}}) USING INDEX SEEK {name}:{label}(id)")
+    };
+    [("from", from), ("to", to)].map(find).join(" ")
+}
+
+fn maps(table: &Table, rows: &[Vec<Cell<'_>>]) -> Params {
     let map = |row: &Vec<_>| {
-        table
-            .columns
-            .iter()
-            .copied()
-            .zip(row.iter().map(Value::from))
-            .take(columns)
-            .collect::<Vec<_>>()
+        table.columns.iter().copied().zip(row.iter().map(Value::from)).collect::<Vec<_>>()
     };
     params!(all: Value::list(rows.iter().map(map)))
 }
@@ -77,10 +78,8 @@ fn seek(table: &Table, scan: &Scan<'_>) -> (String, Params) {
     let unasked = usize::from(!scan.after.is_empty());
     conditions.extend(scan.order[unasked..].iter().map(|column| format!("n.{column} IS NOT NULL")));
     let found = format!(
-        "MATCH {} USING INDEX n:{}({}) WHERE {} WITH n ORDER BY {} SKIP $offset LIMIT $limit",
-        pattern(table, ""),
-        label(table),
-        scan.columns().collect::<Vec<_>>().join(", "),
+        "{} {} WITH n ORDER BY {} SKIP $offset LIMIT $limit",
+        matching(table, &scan.columns().collect::<Vec<_>>(), !values.is_empty()),
         conditions.join(" AND "),
         scan.ordering("n.")
     );
@@ -96,7 +95,7 @@ impl Session {
         values: Params,
         read: fn(Cells<'_, '_>) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
-        let rows = self.0.run(statement, values).await?;
+        let rows = self.0.run_pinned(statement, values).await?;
         rows.iter().map(|row| read(&|place, kind| cell(row, place, kind))).collect()
     }
 
@@ -119,8 +118,8 @@ impl Session {
         let others: String =
             index[1..].iter().map(|column| format!(" AND n.{column} IS NOT NULL")).collect();
         let found = format!(
-            "UNWIND $ids AS id MATCH {} WHERE n.{} = id{others}",
-            pattern(&R::TABLE, ""),
+            "UNWIND $ids AS id {} n.{} = id{others}",
+            matching(&R::TABLE, index, true),
             index[0]
         );
         self.select(&found, params!(ids: Value::list(ids))).await
@@ -135,8 +134,9 @@ impl Session {
         let (found, mut values) = seek(&Comment::TABLE, scan);
         values.extend(params!(discussion: discussion.to_string()));
         let statement = format!(
-            "{found} WITH collect(properties(n)) AS page MATCH (:Discussion {{id: $discussion, deleting: 0}}) \
-             UNWIND page AS it OPTIONAL MATCH (u:User {{id: it.author_id}}) USING INDEX u:User(id) RETURN it.{}, u.name",
+            "{found} WITH collect(properties(n)) AS page \
+             MATCH (d:Discussion {{id: $discussion, deleting: 0}}) USING INDEX SEEK d:Discussion(id) UNWIND page AS it \
+             OPTIONAL MATCH (u:User {{id: it.author_id}}) USING INDEX SEEK u:User(id) RETURN it.{}, u.name",
             Comment::TABLE.columns.join(", it.")
         );
         self.rows(&statement, values, Named::read).await
@@ -144,39 +144,47 @@ impl Session {
 
     pub async fn add(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<usize, Error> {
         let merge = match table.label == FOLLOW.0 {
-            true => format!(
-                "MATCH (u:User {{id: it.user_id}}) MATCH (d:Discussion {{id: it.discussion_id}}) MERGE (u)-[n:{} {{id: it.id}}]->(d)",
-                FOLLOW.1
-            ),
+            true => {
+                let ends = ends(("User", "it.user_id"), ("Discussion", "it.discussion_id"));
+                format!("{ends} MERGE (from)-[n:{} {{id: it.id}}]->(to)", FOLLOW.1)
+            }
             false => format!("MERGE (n:{} {{id: it.id}})", table.label),
         };
-        self.0
-            .run(
-                &format!("UNWIND $all AS it {merge} ON CREATE SET n = it"),
-                maps(table, rows, usize::MAX),
-            )
-            .await?;
+        let add = format!("UNWIND $all AS it {merge} ON CREATE SET n = it");
+        self.0.run_pinned(&add, maps(table, rows)).await?;
         let created = self.0.created();
-        for (label, other, id, name) in LINKS.iter().filter(|(label, ..)| *label == table.label) {
-            let link = format!(
-                "UNWIND $all AS it MATCH (m:{other} {{id: {id}}}) MATCH (n:{label} {{id: it.id}}) \
-                 WHERE NOT EXISTS {{ ()-[:{name}]->(n) }} CREATE (m)-[:{name}]->(n)"
-            );
-            self.0.run(&link, maps(table, rows, 3)).await?;
+        self.link(table, rows).await.map(|()| created.nodes + created.relationships)
+    }
+
+    async fn link(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<(), Error> {
+        let mut unlinked: Vec<_> = rows.iter().collect();
+        for (label, other, column, name) in LINKS.into_iter().filter(|it| it.0 == table.label) {
+            let place = table.columns.iter().position(|it| *it == column).expect("it is a column");
+            let pairs: Vec<_> = unlinked
+                .extract_if(.., |row| !matches!(row[place], Cell::Null(_)))
+                .map(|row| Value::list([&row[place], &row[0]]))
+                .collect();
+            if !pairs.is_empty() {
+                let link = format!(
+                    "UNWIND $all AS it {} WHERE NOT EXISTS {{ ()-[:{name}]->(to) }} CREATE (from)-[:{name}]->(to)",
+                    ends((other, "it[0]"), (label, "it[1]"))
+                );
+                self.0.run_pinned(&link, params!(all: Value::List(pairs))).await?;
+            }
         }
-        Ok(created.nodes + created.relationships)
+        Ok(())
     }
 
     pub async fn update(&mut self, table: &Table, rows: &[Vec<Cell<'_>>]) -> Result<(), Error> {
-        let update =
-            format!("UNWIND $all AS it MATCH {} SET n += it", pattern(table, "{id: it.id}"));
-        Ok(self.0.run(&update, maps(table, rows, usize::MAX)).await.map(drop)?)
+        let found = matching(table, &["id"], true);
+        let update = format!("UNWIND $all AS it {found} n.id = it.id SET n += it");
+        Ok(self.0.run_pinned(&update, maps(table, rows)).await.map(drop)?)
     }
 
     pub async fn remove(&mut self, table: &Table, ids: &[Cell<'_>]) -> Result<(), Error> {
-        let delete =
-            format!("UNWIND $ids AS id MATCH {} DETACH DELETE n", pattern(table, "{id: id}"));
-        Ok(self.0.run(&delete, params!(ids: Value::list(ids))).await.map(drop)?)
+        let found = matching(table, &["id"], true);
+        let delete = format!("UNWIND $ids AS id {found} n.id = id DETACH DELETE n");
+        Ok(self.0.run_pinned(&delete, params!(ids: Value::list(ids))).await.map(drop)?)
     }
 
     pub async fn touch_ancestors(&mut self, id: Uuid, time: Time) -> Result<(), Error> {

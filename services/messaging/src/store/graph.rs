@@ -11,6 +11,10 @@ use crate::{Error, MAX_SIZE};
 #[derive(Clone)]
 pub struct Graph(pub Database);
 
+/// The parcels of one lane, and the start of a further condition.
+const LANE: &str = "MATCH (n:Parcel) USING INDEX SEEK n:Parcel(service, lane, due) \
+    WHERE n.service = $service AND n.lane = $lane AND";
+
 macro_rules! parcels {
     ($found:literal, $order:literal) => {
         concat!($found, " RETURN n.id, n.due, n.failures, n.claims, n.reason, n.body ", $order)
@@ -52,6 +56,14 @@ impl Graph {
         Ok(self.0.session().await?.run(statement, params).await?)
     }
 
+    /// The number that `what` gives for the parcels of a lane, which are `n` in it.
+    async fn of_lane(&self, service: &str, lane: Lane, what: &str) -> Result<Option<i64>, Error> {
+        let statement = format!("{LANE} n.due >= 0 RETURN {what}");
+        let values = params!(service: service, lane: lane as i64);
+        let rows = self.0.session().await?.run_pinned(&statement, values).await?;
+        Ok(rows.first().map(|row| row.int(0)).transpose()?)
+    }
+
     /// Runs a statement that deletes, and counts what it deleted.
     async fn sweep(&self, statement: &str, before: Timestamp) -> Result<bool, Error> {
         let rows =
@@ -85,7 +97,7 @@ impl Store for Graph {
         if !parcels.is_empty() {
             let merge = "UNWIND $all AS it MERGE (n:Parcel {id: it.id}) ON CREATE SET n = it";
             session
-                .run(merge, params!(all: Value::List(parcels.iter().map(node).collect())))
+                .run_pinned(merge, params!(all: Value::List(parcels.iter().map(node).collect())))
                 .await?;
         }
         Ok(())
@@ -100,8 +112,8 @@ impl Store for Graph {
 
     async fn remove(&self, session: &mut Session, ids: &[String]) -> Result<(), Error> {
         if !ids.is_empty() {
-            let delete = "UNWIND $ids AS id MATCH (n:Parcel {id: id}) DELETE n";
-            session.run(delete, params!(ids: Value::list(ids))).await?;
+            let delete = "UNWIND $ids AS id MATCH (n:Parcel {id: id}) USING INDEX SEEK n:Parcel(id) DELETE n";
+            session.run_pinned(delete, params!(ids: Value::list(ids))).await?;
         }
         Ok(())
     }
@@ -116,30 +128,26 @@ impl Store for Graph {
         // Neo4j can't skip what is locked, so claims take turns.
         let mut session = self.begin().await?;
         let turn = "MERGE (n:Lane {id: $id}) SET n.lock = true REMOVE n.lock";
-        session.run(turn, params!(id: format!("{service} {}", lane as i64))).await?;
-        let lease = "MATCH (n:Parcel) WHERE n.service = $service AND n.lane = $lane AND n.due <= $now \
-            WITH n ORDER BY n.service, n.lane, n.due LIMIT $most \
-            WITH n, n {.*} AS was SET n.due = $until, n.claims = n.claims + 1 \
-            RETURN was.id, was.due, was.failures, was.claims, was.reason, was.body";
+        session.run_pinned(turn, params!(id: format!("{service} {}", lane as i64))).await?;
+        let lease = format!(
+            "{LANE} n.due <= $now WITH n ORDER BY n.service, n.lane, n.due LIMIT $most \
+             WITH n, n {{.*}} AS was SET n.due = $until, n.claims = n.claims + 1 \
+             RETURN was.id, was.due, was.failures, was.claims, was.reason, was.body"
+        );
         let (now, until) = (Timestamp::now().as_microsecond(), until.as_microsecond());
         let values = params!(service: service, lane: lane as i64, now: now, until: until, most: i64::from(most));
-        let parcels =
-            session.run(lease, values).await?.into_iter().map(|row| parcel(row, lane)).collect();
+        let rows = session.run_pinned(&lease, values).await?;
         session.commit().await?;
-        parcels
+        rows.into_iter().map(|row| parcel(row, lane)).collect()
     }
 
     async fn next_due(&self, service: &str, lane: Lane) -> Result<Option<Timestamp>, Error> {
-        let first = "MATCH (n:Parcel) WHERE n.service = $service AND n.lane = $lane AND n.due >= 0 \
-            RETURN n.due ORDER BY n.service, n.lane, n.due LIMIT 1";
-        let rows = self.run(first, params!(service: service, lane: lane as i64)).await?;
-        Ok(rows.first().map(|row| row.int(0)).transpose()?.map(time))
+        let first = "n.due ORDER BY n.service, n.lane, n.due LIMIT 1";
+        Ok(self.of_lane(service, lane, first).await?.map(time))
     }
 
     async fn count(&self, service: &str, lane: Lane) -> Result<u64, Error> {
-        let count = "MATCH (n:Parcel) WHERE n.service = $service AND n.lane = $lane AND n.due >= 0 RETURN count(n)";
-        let rows = self.run(count, params!(service: service, lane: lane as i64)).await?;
-        Ok(rows.first().map_or(Ok(0), |row| row.int(0))? as u64)
+        Ok(self.of_lane(service, lane, "count(n)").await?.unwrap_or(0) as u64)
     }
 
     async fn dead_letters(
@@ -180,7 +188,9 @@ impl Store for Graph {
             params!(id: id, effect: i64::from(effect), expires: until.as_microsecond()).into()
         };
         let merge = "UNWIND $all AS it MERGE (n:InboxKey {id: it.id}) ON CREATE SET n = it";
-        session.run(merge, params!(all: Value::List(keys.iter().map(node).collect()))).await?;
+        session
+            .run_pinned(merge, params!(all: Value::List(keys.iter().map(node).collect())))
+            .await?;
         Ok(session.created().nodes == keys.len())
     }
 
@@ -246,9 +256,8 @@ impl Store for Graph {
             .into()
         };
         let merge = "UNWIND $all AS it MERGE (n:LogEntry {id: it.id}) ON CREATE SET n = it";
-        self.run(merge, params!(all: Value::List(entries.iter().map(node).collect())))
-            .await
-            .map(drop)
+        let all = params!(all: Value::List(entries.iter().map(node).collect()));
+        Ok(self.0.session().await?.run_pinned(merge, all).await.map(drop)?)
     }
 
     async fn search(&self, search: &Search) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Error> {
