@@ -11,10 +11,10 @@ use graff_messaging::sink::Sink;
 use graff_messaging::{Envelope, Kind};
 use graff_tests::bundles::artifacts::{tar_gz, zip};
 use graff_tests::bundles::server::{Server, Stack};
-use graff_tests::client::{request, whole};
+use graff_tests::client::{http2, request, whole};
 use graff_tests::comments::exports::{post, story};
 use graff_tests::comments::receiver::{Call, Receiver};
-use graff_tests::comments::{Person, Site, each};
+use graff_tests::comments::{Person, Site, each, token};
 use graff_tests::local::{Local, manifest, resource};
 use graff_tests::{binary, count};
 use serde_json::{Value, json};
@@ -407,6 +407,18 @@ async fn the_streams_of_a_site() {
     if count(false, true) {
         ask(&site.reader(), &public, 15_100, 15_000).await;
         ask(&site.person("bob"), own, 64, 15_064).await;
+        // The rest share connections, as a host may allow a process no more than 20,000 files.
+        let (url, mut shared) = (format!("http://site.test/api/v1{own}"), Vec::new());
+        for user in 0..200 {
+            let mut sender = http2(site.address).await;
+            let bearer = format!("Bearer {}", token(json!({"sub": user})));
+            for _ in 0..50 {
+                let ask = request("GET", &url).header("authorization", &bearer);
+                shared.push(sender.send_request(ask.body(whole("")).unwrap()).await.unwrap());
+            }
+        }
+        assert_eq!(site.metric("streams").await, 20_000.0);
+        site.person("cem").open().await;
     }
 }
 

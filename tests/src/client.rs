@@ -1,4 +1,4 @@
-//! A keep-alive HTTP/1.1 client that never repeats a request which it has sent.
+//! Keep-alive HTTP clients that never repeat a request which they have sent.
 
 use std::net::SocketAddr;
 
@@ -8,7 +8,8 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 
 use crate::attempts::Refusal;
@@ -59,6 +60,17 @@ impl Reply {
     }
 }
 
+/// One connection without TLS.
+pub async fn http2(address: SocketAddr) -> http2::SendRequest<Body> {
+    let stream = TcpStream::connect(address).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    let (sender, connection) =
+        http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
+/// Speaks HTTP/1.1.
 pub struct Client {
     address: SocketAddr,
     sender: Option<SendRequest<Body>>,

@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use futures::future::join_all;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::*;
 
@@ -86,11 +85,7 @@ async fn a_blob_is_immutable_tagged_compressed_and_served_in_ranges() {
         }
         assert_eq!(client.connections, 1);
 
-        let stream =
-            TokioIo::new(tokio::net::TcpStream::connect(server.run.address).await.unwrap());
-        let (mut sender, connection) =
-            hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-        tokio::spawn(connection);
+        let mut sender = graff_tests::client::http2(server.run.address).await;
         let ask = request("GET", &format!("http://app.test{path}"))
             .body(graff_tests::client::whole(""))
             .unwrap();

@@ -3,20 +3,12 @@
 use std::sync::Arc;
 
 use futures::{SinkExt, StreamExt};
+use graff_tests::client::http2;
 use http::Version;
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::*;
-
-async fn http2_client(local: &Local) -> http2::SendRequest<Body> {
-    let stream = TokioIo::new(TcpStream::connect(local.address).await.unwrap());
-    let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-    tokio::spawn(connection);
-    sender
-}
 
 #[tokio::test]
 async fn a_websocket_is_one_tunnel_to_one_side_and_outlives_a_mode_change() {
@@ -104,7 +96,7 @@ async fn grpc_streams_both_ways_to_one_side_and_its_trailers_arrive() {
         .header("content-type", "application/grpc")
         .header("te", "trailers");
     let mut response =
-        http2_client(&local).await.send_request(call.body(body).unwrap()).await.unwrap();
+        http2(local.address).await.send_request(call.body(body).unwrap()).await.unwrap();
     sender.send_data(Bytes::from_static(b"\0\0\0\0\x02hi")).await.unwrap();
     assert_eq!(
         response.frame().await.unwrap().unwrap().into_data().unwrap(),
@@ -126,7 +118,7 @@ async fn an_http2_client_is_compared_across_an_http1_and_an_http2_side() {
     let asked =
         request("GET", "http://a.test:81/x").header("cookie", "a=1").header("cookie", "b=2");
     let response =
-        http2_client(&local).await.send_request(asked.body(whole("")).unwrap()).await.unwrap();
+        http2(local.address).await.send_request(asked.body(whole("")).unwrap()).await.unwrap();
     assert_eq!(Reply::of(response).await.unwrap().text(), "[1.0]");
 
     let (old, new) = (&legacy.seen()[0], &candidate.seen()[0]);
