@@ -40,6 +40,10 @@ pods:
   tolerations: []
   priorityClassName: ""
 
+# A ConfigMap with private CAs. The operator and the pods that it runs trust the one of this name in their own
+# namespace, where there is one, and have its files in /etc/graff/ca.
+caConfigMap: ""
+
 # Gets each rollout's transitions as CloudEvents. Nothing waits for it.
 sink:
   url: ""

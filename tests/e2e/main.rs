@@ -12,6 +12,7 @@ mod limits;
 mod manual;
 mod messaging;
 mod monitoring;
+mod private_ca;
 mod proxy;
 mod stored;
 mod sync;

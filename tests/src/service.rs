@@ -41,6 +41,16 @@ impl Service {
         service
     }
 
+    /// One that speaks TLS as `host`, and its certificate, which no public CA has signed.
+    pub async fn with_tls(name: &'static str, host: IpAddr) -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed([host.to_string()]).unwrap();
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        (
+            Self::start(name, host, &[("tls.crt", &certificate), ("tls.key", &key)]).await,
+            certificate,
+        )
+    }
+
     /// The address of the one on loopback that all tests of this process share.
     pub async fn shared(name: &'static str) -> SocketAddr {
         type Slot = Arc<OnceCell<Service>>;
@@ -86,6 +96,19 @@ impl Service {
 
     pub async fn url(&self) -> String {
         url(self.name, self.address).await
+    }
+
+    /// As the manual spells it for a checked certificate. A database's names the file `ca`.
+    pub async fn tls_url(&self, ca: &str) -> String {
+        let url = self.url().await;
+        match self.name {
+            "postgres" => format!("{url}?sslmode=verify-full&sslrootcert={ca}"),
+            "mysql" => format!("{url}?ssl-mode=VERIFY_IDENTITY&ssl-ca={ca}"),
+            "mongodb" => format!("{url}?tls=true&tlsCAFile={ca}"),
+            "neo4j" => url.replacen("://", "+s://", 1),
+            "s3" => url.replace("http://", "https://"),
+            _ => url.replacen("://", "s://", 1),
+        }
     }
 }
 

@@ -54,8 +54,11 @@ spec:
             {{- end }}
           env:
             - {name: GRAFF_LOG, value: "{{ .Values.operator.logLevel }},kube_runtime=warn"}
-            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods (dict "tracing" $tracing) | toJson | quote }}}
+            - {name: GRAFF_PODS, value: {{ merge $image .Values.pods (dict "tracing" $tracing "caConfigMap" (.Values.caConfigMap | default nil)) | toJson | quote }}}
             - {name: GRAFF_BUNDLES, value: {{ .Values.bundles | toJson | quote }}}
+            {{- if .Values.caConfigMap }}
+            - {name: SSL_CERT_DIR, value: "/etc/ssl/certs:/etc/graff/ca"}
+            {{- end }}
             {{- with .Values.sink.url }}
             - {name: GRAFF_SINK, value: {{ quote . }}}
             {{- end }}
@@ -76,3 +79,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      {{- with .Values.caConfigMap }}
+          volumeMounts:
+            - {name: ca, mountPath: /etc/graff/ca}
+      volumes:
+        - {name: ca, configMap: {name: {{ quote . }}, optional: true}}
+      {{- end }}

@@ -20,6 +20,8 @@ pub const HTTP_PORT: u16 = 8080;
 pub const METRICS_PORT: u16 = 9090;
 pub const ADMIN_PORT: u16 = 9443;
 pub const ADMIN_FOLDER: &str = "/etc/graff/admin";
+/// Users name its files in the URLs of databases.
+const CA_FOLDER: &str = "/etc/graff/ca";
 
 /// The Service that clients use.
 pub const FRONT: Slot = Slot { kind: Kind::Service, part: "" };
@@ -102,17 +104,22 @@ pub fn source(owner: &Owner, settings: &PodSettings, role: Role<'_>) -> Source {
         ADMIN_FOLDER,
         json!({"secret": {"secretName": owner.name_of(role.credentials.part)}}),
     );
+    let ca = (settings.ca_config_map.as_ref())
+        .map(|name| ("ca", CA_FOLDER, json!({"configMap": {"name": name, "optional": true}})));
+    let mut env = [role.env, tracing_env(owner, &settings.tracing, role.service)].concat();
+    if ca.is_some() {
+        env.push(json!({"name": "SSL_CERT_DIR", "value": format!("/etc/ssl/certs:{CA_FOLDER}")}));
+    }
     let mount = |(name, path, mut volume): (&str, &str, Value)| {
         volume["name"] = name.into();
         (json!({"name": name, "mountPath": path}), volume)
     };
     let (mounts, volumes): (Vec<_>, Vec<_>) =
-        role.volumes.into_iter().chain([admin]).map(mount).unzip();
+        role.volumes.into_iter().chain([admin]).chain(ca).map(mount).unzip();
     let probe = |path, failures| {
         let get = json!({"path": path, "port": "metrics"});
         json!({"httpGet": get, "periodSeconds": 2, "timeoutSeconds": 2, "failureThreshold": failures})
     };
-    let env = [role.env, tracing_env(owner, &settings.tracing, role.service)].concat();
     let container = json!({
         "name": role.name,
         "image": settings.image,

@@ -18,6 +18,8 @@ pub struct PodSettings {
     pub priority_class_name: String,
     /// How long a canary of Graff's own runs before it is promoted.
     pub bake_time: graff_api::units::Duration,
+    /// In a resource's namespace, with further CAs to trust.
+    pub ca_config_map: Option<String>,
     #[serde(default)]
     pub tracing: Tracing,
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use futures::future::join_all;
-use graff_tests::cluster::NODE;
+use graff_tests::cluster::{NODE, helm_upgrade};
 use graff_tests::comments::{Person, Posters, SECRET, each, from_secret, reader, spec};
 use graff_tests::local::{resource, secret};
 use graff_tests::messaging::new_database;
@@ -22,6 +22,20 @@ async fn replicated(site: &mut Site) -> (SocketAddr, Vec<Service>) {
 }
 
 on_the_cluster! {
+    async fn pods_trust_the_cas_of_their_namespace_and_start_where_it_has_none() {
+        let mut site = Site::of("CommentCluster", "comments-ca", true).await;
+        let ((database, first), (redis, second), ()) =
+            tokio::join!(Service::with_tls("postgres", NODE), Service::with_tls("redis", NODE), helm_upgrade(&["--set=caConfigMap=private-cas"]));
+        site.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "private-cas"}, "data": {"database.crt": first, "redis.crt": second}})).await;
+        let entries = json!({"token": SECRET, "database": database.tls_url("/etc/graff/ca/database.crt").await, "redis": redis.tls_url("").await});
+        site.put(secret("site", entries.clone())).await;
+        let beside = upgrade::comments_beside(&site, json!({}), 1).await;
+        for address in [site.serve(spec(&entries)).await, beside.1] {
+            let ann = Person::at(address, "ann");
+            ann.comment(&ann.open().await, "a").await;
+        }
+    }
+
     async fn nothing_is_lost_or_doubled_while_pods_and_backing_services_are_killed() {
         let mut site = Site::of("CommentCluster", "comments-kills", false).await;
         let (address, mut services) = replicated(&mut site).await;

@@ -121,11 +121,8 @@ async fn our_queues_dead_letter_safely_and_one_with_other_arguments_is_used_as_i
 
 #[tokio::test]
 async fn it_connects_over_tls_and_again_after_more_than_16_failures() {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
-    let mut rabbit =
-        Service::start("rabbitmq", LOOPBACK, &[("tls.crt", &certificate), ("tls.key", &key)]).await;
-    let url = format!("amqps://graff:secret@localhost:{}", rabbit.address.port());
+    let (mut rabbit, certificate) = Service::with_tls("rabbitmq", LOOPBACK).await;
+    let url = rabbit.tls_url("").await;
     let untrusted =
         graff_messaging::rabbit::Queue::open(&Broker::new(&url, None).unwrap(), "q").await;
     assert!(untrusted.err().unwrap().to_string().contains("certificate"));
@@ -186,4 +183,24 @@ async fn a_queue_that_refuses_messages_holds_up_no_other_and_loses_none() {
     raw.channel.queue_delete(full.into(), Default::default()).await.unwrap();
     rig.start(&ALL).await;
     rig.until_effects("other, ok, seat, room, shuttle, pay, ok, seen").await;
+}
+
+#[tokio::test]
+async fn an_audit_queue_that_nobody_reads_takes_all_and_keeps_its_newest_gibibyte() {
+    let (mut rig, raw) = on_rabbit().await;
+    rig.warm_up().await;
+    rig.running.take().unwrap().stop().await;
+    let audit = format!("{}.audit", rig.prefix);
+    // Each is a little under 1 MiB, with its head.
+    let sent: usize = graff_tests::count(8, 1500);
+    for number in 0..sent {
+        let body = vec![0; (1 << 20) - 512];
+        assert!(raw.publish(&audit, "", &[("number", &number.to_string())], &body).await);
+    }
+    let mut oldest = String::new();
+    while oldest.is_empty() {
+        oldest = header(&raw.take(&audit).await, "number");
+    }
+    assert_eq!(oldest, sent.saturating_sub(1024).to_string());
+    raw.channel.queue_delete(audit.into(), Default::default()).await.unwrap();
 }

@@ -36,8 +36,6 @@ pub struct Copy {
 }
 
 pub fn client(url: &str) -> Result<Client, Error> {
-    // The client takes the process's provider, and has no way to be given one.
-    let _set_already = rustls::crypto::aws_lc_rs::default_provider().install_default();
     Ok(Client::open(url.trim())?)
 }
 
