@@ -10,8 +10,9 @@ use graff_tests::bundles::artifacts::Files;
 use super::*;
 use crate::limits::{MIB, capped};
 
+/// With the memory that the chart gives an origin.
 async fn server() -> (Server, App) {
-    (Server::start_with(Stack::Files, capped(1024), &[]).await, App::new(Protocol::Expo, "shop"))
+    (Server::start_with(Stack::Files, capped(2048), &[]).await, App::new(Protocol::Expo, "shop"))
 }
 
 /// An Expo export for iOS, with so many different images of `size` bytes.
@@ -136,4 +137,7 @@ async fn a_bundle_to_patch() {
     for ask in &asks {
         assert_eq!(status(ask).await, 200);
     }
+    // The cap also counts what the allocator has only reserved.
+    let peak = server.run.process.peak_memory();
+    assert!(peak < 768.0, "{peak} MiB");
 }

@@ -58,8 +58,18 @@ pub fn conversation(
     count: u64,
     replies: f64,
 ) -> impl Iterator<Item = String> {
-    let mut random = fastrand::Rng::with_seed(first);
-    (first..first + count).map(move |id| {
+    retold(first, thread, first..first + count, replies)
+}
+
+/// The posts `ids`, with the authors and texts of the [`conversation`] that starts at `original`.
+pub fn retold(
+    original: u64,
+    thread: u64,
+    ids: std::ops::Range<u64>,
+    replies: f64,
+) -> impl Iterator<Item = String> {
+    let (mut random, first) = (fastrand::Rng::with_seed(original), ids.start);
+    ids.map(move |id| {
         let parent = if id > first && random.f64() < replies {
             random.u64(first.max(id.saturating_sub(50))..id)
         } else {

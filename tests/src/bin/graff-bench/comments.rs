@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use graff_tests::comments::{Site, exports, token};
+use graff_tests::comments::{Site, each, exports, token};
 use graff_tests::run::Process;
 use graff_tests::service::Service;
 use graff_tests::wait::{seconds, until};
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::bundles::{baseline, graff_on};
-use crate::{Row, wrk};
+use crate::{Row, median, wrk};
 
 pub const USUAL: u64 = 1_000_000;
 const STREAMS: usize = 10_000;
@@ -29,14 +29,17 @@ const POSTS: &str = "function request()
 end";
 
 /// `/1` and `/2` have 1,000 and 100,000 top-level comments, `/3` is a story with 2,500, and each other one has 100.
+/// The last 1,000 of `/2` repeat those of `/1`, so that a page there differs in nothing but its depth.
 fn write_export(path: &Path, comments: u64) {
-    let mut sizes = vec![(1000, 0.0), (100_000, 0.0), (2500, 0.6)];
-    sizes.resize(3 + (comments as usize - 103_500) / 100, (100, 0.6));
-    let (mut file, mut first) = (std::io::BufWriter::new(std::fs::File::create(path).unwrap()), 1);
-    let threads = (1..=sizes.len() as u64).map(|id| exports::thread(id, &format!("/{id}")));
-    let posts = (1..).zip(sizes).flat_map(|(id, (size, replies))| {
-        first += size;
-        exports::conversation(id, first - size, size, replies)
+    let mut parts = vec![(1, 1000, 0.0), (2, 99_000, 0.0), (2, 1000, 0.0), (3, 2500, 0.6)];
+    let last = 3 + (comments - 103_500) / 100;
+    parts.extend((4..=last).map(|id| (id, 100, 0.6)));
+    let (mut file, mut next) = (std::io::BufWriter::new(std::fs::File::create(path).unwrap()), 1);
+    let threads = (1..=last).map(|id| exports::thread(id, &format!("/{id}")));
+    let posts = parts.into_iter().flat_map(|(id, size, replies)| {
+        let ids = next..next + size;
+        next = ids.end;
+        exports::retold(if size == 1000 { 1 } else { ids.start }, id, ids, replies)
     });
     [exports::start()]
         .into_iter()
@@ -122,6 +125,30 @@ async fn isso(folder: &Path) -> (Process, SocketAddr) {
     (process, address)
 }
 
+/// How often in a second Neo4j gives 8 clients the nodes of a first page, with no names, Markdown or HTTP.
+async fn bare_pages(url: &str, discussion: &str) -> f64 {
+    const PAGE: &str = "MATCH (n:Comment) WHERE n.listed_under = $id AND n.creation_date IS NOT NULL AND n.id IS NOT NULL \
+        WITH n ORDER BY n.listed_under, n.creation_date, n.id LIMIT 20 RETURN properties(n)";
+    let database = graff_graph::Database::new(url).unwrap();
+    let read = async |_| {
+        let (mut session, began, mut count) =
+            (database.session().await.unwrap(), Instant::now(), 0);
+        while began.elapsed().as_secs() < 1 {
+            assert_eq!(
+                session.run(PAGE, graff_graph::params!(id: discussion)).await.unwrap().len(),
+                20
+            );
+            count += 1;
+        }
+        f64::from(count) / began.elapsed().as_secs_f64()
+    };
+    let mut rates = Vec::new();
+    for _ in 0..7 {
+        rates.push(join_all((0..8).map(read)).await.iter().sum());
+    }
+    median(rates.split_off(2))
+}
+
 async fn pages(site: &mut Site, name: &str, is_embedded: bool) -> Vec<Row> {
     site.restart_with(graff_on("0")).await;
     let (small, large, pid) = (list_of(site, 1).await, list_of(site, 2).await, site.process.id());
@@ -141,7 +168,11 @@ async fn pages(site: &mut Site, name: &str, is_embedded: bool) -> Vec<Row> {
     );
     let mut rows = vec![hot.beside("nginx", nginx.micros_per_request).at_most(Some(3.0))];
 
-    let cursor = site.reader().get(&format!("{large}?offset=99000")).await["next_cursor"].take();
+    let cursor = site.reader().get(&format!("{large}?offset=98980")).await["next_cursor"].take();
+    let deep = format!("{large}?cursor={}", cursor.as_str().unwrap());
+    let texts =
+        async |path| each(site.reader().get(path).await["items"].as_array().unwrap(), "content");
+    assert_eq!(texts(&deep).await, texts(&small).await);
     let (script, (isso, address)) = (site.path("apart.lua"), isso(&site.path("")).await);
     std::fs::write(&script, APART).unwrap();
     let (options, first) =
@@ -159,11 +190,13 @@ async fn pages(site: &mut Site, name: &str, is_embedded: bool) -> Vec<Row> {
         Row::new(format!("{name}: uncached pages of 20 from 1,000 comments"), "/s", graff)
             .beside("Isso", isso);
     rows.push(uncached.at_least(50.0));
-    let [deep, near] = wrk::by_url(
-        [(pid, url(site, &format!("{large}?cursor={}", cursor.as_str().unwrap()))), first],
-        &options,
-        7,
-    );
+    if let Some(neo4j) = site.entries["database"].as_str().filter(|it| it.starts_with("neo4j")) {
+        let bare = bare_pages(neo4j, small.split('/').nth(2).unwrap()).await;
+        rows.push(
+            Row::new(format!("{name}: the same"), "/s", graff).beside("its nodes alone", bare),
+        );
+    }
+    let [deep, near] = wrk::by_url([(pid, url(site, &deep)), first], &options, 7);
     let deep = Row::new(format!("{name}: the same, 99,000 deep in 100,000"), "/s", deep.per_second)
         .beside("the first of 1,000", near.per_second);
     rows.push(deep.at_least(0.9));
