@@ -87,6 +87,14 @@ const scenes = {
     await sees(orders, "equal");
     await sees(part(page, "Sync"), /^\d+ s$/);
     await inspect(page, "console-sync");
+    assert.equal(await page.getByRole("button", { name: "Retry its sync" }).count(), 0);
+  },
+
+  async dropped(open) {
+    const page = await visit(open, "GraffSwitch");
+    await state(page, "CollectionDropped");
+    await press(page, "Retry its sync");
+    await sees(page, "Asked to retry its sync.");
   },
 
   async release(open) {

@@ -66,7 +66,7 @@ on_the_cluster! {
         load.stop_without_failure().await;
     }
 
-    async fn a_sync_shows_source_beside_target() {
+    async fn a_sync_shows_source_beside_target_and_is_told_to_follow_a_drop() {
         let mut site = Site::new("console-sync").await;
         let (mongo, mysql) = tokio::join!(Service::start("mongodb", NODE, &[]), Service::start("mysql", NODE, &[]));
         let pair = Pair::on(mongo.address, mysql.address).await;
@@ -74,7 +74,15 @@ on_the_cluster! {
         pair.insert("users", (0..40).map(|n| doc! {"_id": n, "name": "x"})).await;
         site.put(pair.secret()).await;
         site.serve(json!({"legacy": service("legacy"), "candidate": service("legacy"), "replicas": 1, "sync": graff_tests::sync::spec()})).await;
-        console_of(&site).play("sync", json!({})).await;
+        let console = console_of(&site);
+        console.play("sync", json!({})).await;
+
+        pair.collection("users").drop().await.unwrap();
+        pair.insert("users", [doc! {"_id": 99, "name": "y"}]).await;
+        site.until_health("Stalled", "CollectionDropped").await;
+        assert_eq!(pair.sql("SELECT COUNT(*) FROM users").await, "40");
+        console.play("dropped", json!({})).await;
+        pair.until_sql("SELECT name FROM users", "y").await;
     }
 
     async fn a_release_shows_its_adoption_and_is_aborted_but_not_by_a_viewer() {
