@@ -70,7 +70,7 @@ async fn shared(name: &'static str) -> String {
 /// Neo4j keeps these plans, which it made for a nearly empty graph, however large that grows.
 async fn check_pinned_plans() {
     let plans = "CALL db.stats.retrieve('QUERIES', {maxInvocations: 0}) YIELD data \
-        WITH data WHERE data.query STARTS WITH 'CYPHER replan=skip' \
+        WITH data WHERE data.query STARTS WITH 'CYPHER replan=skip' AND data.queryExecutionPlan IS NOT NULL \
         RETURN data.query, reduce(it = {level: [data.queryExecutionPlan], text: ''}, depth IN range(1, 40) | { \
           level: [p IN [p IN it.level | p.lhs] + [p IN it.level | p.rhs] WHERE p IS NOT NULL], \
           text: reduce(text = it.text, p IN it.level | text + ' ' + p.operator)}).text";

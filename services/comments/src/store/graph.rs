@@ -74,6 +74,10 @@ fn maps(table: &Table, rows: &[Vec<Cell<'_>>]) -> Params {
 fn seek(table: &Table, scan: &Scan<'_>) -> (String, Params) {
     const NAMES: [&str; 4] = ["a", "b", "c", "d"];
     let (mut conditions, values) = scan.conditions("n.", |place| format!("${}", NAMES[place]));
+    // The planner could seek by each half of a bare OR, and then sort all that it has found.
+    if let (Some(either), [_, _]) = (conditions.last_mut(), &scan.after[..]) {
+        *either = format!("coalesce({either}, false)");
+    }
     // An index is used only if all its properties are asked about.
     let unasked = usize::from(!scan.after.is_empty());
     conditions.extend(scan.order[unasked..].iter().map(|column| format!("n.{column} IS NOT NULL")));

@@ -209,12 +209,10 @@ impl<'a> Scan<'a> {
         match (self.order, &self.after[..]) {
             ([first, ..], &[value]) => conditions.push(test(first, past, value)),
             // The first test is the one that every planner can seek by.
-            ([first, second], &[value, tie]) => conditions.push(format!(
-                "{} AND ({} OR {})",
+            ([first, second], &[value, tie]) => conditions.extend([
                 test(first, from, value),
-                test(first, past, value),
-                test(second, past, tie)
-            )),
+                format!("({} OR {})", test(first, past, value), test(second, past, tie)),
+            ]),
             _ => {}
         }
         (conditions, values)
