@@ -69,6 +69,26 @@ contract! {
         assert_eq!(json!(["moderator_id", "user_id", "comment_id", "note"].map(|it| &trail[1][it])), json!(["mod", "bob", b, "a quote"]));
     }
 
+    async fn bans_come_in_pages_that_skip_none_while_some_are_lifted(site) {
+        let (moderator, story) = (site.person("mod"), site.person("ann").open().await);
+        let users: Vec<_> = (0..45).map(|n| format!("é|{n:02}")).collect();
+        for (n, user) in users.iter().enumerate().rev() {
+            site.person(user).comment(&story, "x").await;
+            let ban = if n < 25 { json!({"until": "2999-01-01T00:00:00Z"}) } else { json!({}) };
+            moderator.call("PUT", &format!("/moderation/bans/{user}"), ban).await.expect(204);
+        }
+        let mut path = String::from("/moderation/bans");
+        for wanted in users.chunks(20) {
+            let page = moderator.get(&path).await;
+            assert_eq!(each(page["items"].as_array().unwrap(), "id"), json!(wanted));
+            assert_eq!(page["next_cursor"].is_null(), wanted.len() < 20);
+            moderator.send("DELETE", &format!("/moderation/bans/{}", wanted[0])).await.expect(204);
+            path = format!("/moderation/bans?cursor={}", page["next_cursor"].as_str().unwrap_or("none"));
+        }
+        assert_eq!(moderator.send("GET", &path).await.expect(400)["field"], "cursor");
+        assert_eq!(moderator.get("/moderation/bans?offset=41").await["items"][0]["id"], users[44]);
+    }
+
     async fn a_held_comment_shows_and_notifies_only_once_it_is_approved(site) {
         let [ann, bob, cat, moderator] = ["ann", "bob", "cat", "mod"].map(|name| site.person(name));
         let story = ann.open().await;

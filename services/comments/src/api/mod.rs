@@ -5,6 +5,7 @@ mod comments;
 mod discussions;
 mod document;
 mod extract;
+mod measures;
 mod moderation;
 mod pages;
 mod streams;
@@ -54,6 +55,7 @@ fn operations() -> (Router<Arc<Site>>, OpenApi) {
         user::routes(),
         streams::routes(),
         moderation::routes(),
+        measures::routes(),
     ];
     let api = parts.into_iter().fold(Routes::new(), Routes::merge);
     Routes::new().nest(PREFIX, api).split_for_parts()

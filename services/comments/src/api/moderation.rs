@@ -1,4 +1,4 @@
-//! Reports from readers, and all that moderators do.
+//! Reports from readers, and what moderators do to comments and discussions.
 
 use axum::Json;
 use http::StatusCode;
@@ -9,19 +9,14 @@ use utoipa_axum::routes;
 use super::extract::{Body, Id, MAX_NOTE, Moderator, Params, Signed, check_text, require_text};
 use super::pages::{List, Paging};
 use super::{MAX_TITLE, Routes};
-use crate::login::is_user_id;
-use crate::messages::Erase;
 use crate::problem::{Outcome, Problem};
 use crate::store::{
-    AuditEntry, Comment, Discussion, Error, Report, Review, Session, State, User, derived_id,
+    AuditEntry, Comment, Discussion, Error, Report, Review, Session, State, derived_id,
 };
 use crate::time::Time;
 use crate::views::{CommentView, DiscussionView, Eyes};
 
 const REPORTS_SHOWN: usize = 10;
-const MAX_BANS: usize = 1000;
-/// The start of the year 9000.
-const FOR_GOOD: Time = Time(221_845_392_000_000_000);
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -29,9 +24,6 @@ pub fn routes() -> Routes {
         .routes(routes!(list_queue))
         .routes(routes!(inspect_comment, decide_comment))
         .routes(routes!(change_discussion))
-        .routes(routes!(list_bans))
-        .routes(routes!(ban_user, unban_user))
-        .routes(routes!(erase_other_user))
         .routes(routes!(list_audit))
 }
 
@@ -225,97 +217,6 @@ async fn change_discussion(
         change.commit().await.map(|()| StatusCode::NO_CONTENT)
     };
     signed.site.attempt(amend).await
-}
-
-#[derive(Serialize, ToSchema)]
-struct Banned {
-    id: String,
-    name: String,
-    until: Option<Time>,
-}
-
-/// List up to 1,000 banned users, those whose bans end soonest first
-#[utoipa::path(get, path = "/moderation/bans", security(("bearer" = [])), responses((status = 200, body = List<Banned>)))]
-async fn list_bans(Moderator(signed): Moderator) -> Outcome<Json<List<Banned>>> {
-    let read = |mut session: Session| async move {
-        let found = session.scan(User::BANNED.first(MAX_BANS).after(Some(&Time::now()))).await?;
-        let view = |it: User| Banned {
-            id: it.id,
-            name: it.name,
-            until: it.banned_until.filter(|it| *it != FOR_GOOD),
-        };
-        Ok(List::whole(found.into_iter().map(view).collect()))
-    };
-    signed.read(read).await
-}
-
-#[derive(Deserialize, ToSchema)]
-struct Ban {
-    /// Default: for good.
-    until: Option<Time>,
-    #[serde(default)]
-    #[schema(max_length = 1000, pattern = r"^[^\x00]*$")]
-    note: String,
-}
-
-enum Measure {
-    Ban(Option<Time>),
-    Erase,
-}
-
-async fn take_measure(signed: Signed, id: String, measure: Measure, note: &str) -> Outcome<()> {
-    check_text("note", note, MAX_NOTE)?;
-    let id = Some(id).filter(|id| is_user_id(id)).ok_or_else(|| Problem::missing("user"))?;
-    let take = || async {
-        let mut change = signed.change("moderate a user").await?;
-        change.sign_in(&[&signed.caller]).await?;
-        let user: User = change
-            .session()?
-            .lock_one(id.clone())
-            .await?
-            .ok_or_else(|| Problem::missing("user"))?;
-        let action = match measure {
-            Measure::Ban(until) if until == user.banned_until => return Ok(()),
-            Measure::Ban(banned_until) => {
-                change.session()?.update(&[User { banned_until, ..user }]).await?;
-                if banned_until.is_some() { "ban" } else { "unban" }
-            }
-            Measure::Erase => change.work.send(&Erase { id: user.id }).map(|()| "erase")?,
-        };
-        change
-            .audit(
-                action,
-                Some(&signed.caller),
-                AuditEntry { user_id: Some(id.clone()), note: note.into(), ..Default::default() },
-            )
-            .await?;
-        change.commit().await
-    };
-    signed.site.attempt(take).await
-}
-
-/// Keep a user from posting, editing and reporting
-#[utoipa::path(put, path = "/moderation/bans/{id}", security(("bearer" = [])), params(("id" = String, Path)), request_body = Ban, responses((status = 204)))]
-async fn ban_user(
-    Moderator(signed): Moderator,
-    Id(id): Id<String>,
-    Body(ban): Body<Ban>,
-) -> Outcome<StatusCode> {
-    take_measure(signed, id, Measure::Ban(ban.until.or(Some(FOR_GOOD))), &ban.note)
-        .await
-        .map(|()| StatusCode::NO_CONTENT)
-}
-
-/// Lift a ban
-#[utoipa::path(delete, path = "/moderation/bans/{id}", security(("bearer" = [])), params(("id" = String, Path)), responses((status = 204)))]
-async fn unban_user(Moderator(signed): Moderator, Id(id): Id<String>) -> Outcome<StatusCode> {
-    take_measure(signed, id, Measure::Ban(None), "").await.map(|()| StatusCode::NO_CONTENT)
-}
-
-/// Erase a user, as they could themselves
-#[utoipa::path(delete, path = "/moderation/users/{id}", security(("bearer" = [])), params(("id" = String, Path)), responses((status = 202)))]
-async fn erase_other_user(Moderator(signed): Moderator, Id(id): Id<String>) -> Outcome<StatusCode> {
-    take_measure(signed, id, Measure::Erase, "").await.map(|()| StatusCode::ACCEPTED)
 }
 
 /// List what moderators have done

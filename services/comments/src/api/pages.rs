@@ -31,6 +31,7 @@ const MAX_OFFSET: u32 = 1_000_000;
 const MAX_TEXT: usize = 512 << 10;
 /// Less fits one packet anyway.
 const WORTH_GZIP: usize = 1024;
+pub const NO_CURSOR: &str = "it is no next_cursor of this service";
 const JSON: &str = "application/json";
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
@@ -64,7 +65,7 @@ impl TryFrom<String> for Cursor {
                 digits[16..].parse().ok()?,
             ))
         };
-        parse().ok_or("it is no next_cursor of this service")
+        parse().ok_or(NO_CURSOR)
     }
 }
 
